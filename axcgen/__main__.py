@@ -1,0 +1,3 @@
+from axcgen.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Labelled rows, their splits and the input word."""

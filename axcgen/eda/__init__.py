@@ -1,0 +1,1 @@
+"""Verilog generation, Yosys and cost models, for any family of designs."""

@@ -1,0 +1,88 @@
+"""A tree ensemble as plain arrays: shared comparators, trees, and integer votes that add up to scores."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from axcgen.data.samples import Features, Label, Samples
+from axcgen.data.word import InputWord
+from axcgen.design import Circuit
+from axcgen.options import CircuitOptions, ModelOptions
+from axcgen.storage import stored
+
+LEAF = -1
+NO_SET = -1
+
+
+@stored("forest.forest")
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Forest:
+    """Averaged, boosted and hard-voting ensembles differ only in their votes.
+
+    A class's score is its `bias` plus its vote from the leaf that each tree reaches.
+    """
+
+    kind: ClassVar[str] = "forest"
+
+    word: InputWord
+    classes: tuple[Label, ...]
+
+    # One entry a comparator. It sends a row right if the feature's key is at least `cut`, or, where it
+    # has a row of `sets`, if the key's entry there is true. A missing value has the highest key, and so
+    # goes right unless `missing_left`.
+    feature: np.ndarray  # int32
+    cut: np.ndarray  # uint64
+    missing_left: np.ndarray  # bool
+    set_row: np.ndarray  # int32, or NO_SET
+    sets: np.ndarray  # bool, sets x category codes; a code past the last column goes right
+
+    # One entry a node, in preorder, so that a split's left child follows it.
+    test: np.ndarray  # int32: a comparator, or LEAF
+    link: np.ndarray  # int32: a split's right child, or a leaf's row of `votes`
+    roots: np.ndarray  # int32: each tree's first node
+
+    votes: np.ndarray  # int64, rows x classes
+    bias: np.ndarray  # int64, classes
+    # What one step of a score is worth: a probability, or a logit if `boosted`.
+    unit: float
+    boosted: bool = False
+    # Ties go to the class that was voted for first. Scores are then multiplied by trees + 1, and gain
+    # the number of trees from the class's first vote to the end.
+    earliest_vote_wins: bool = False
+    # How the design was made: "exact", "approximated" from the user's trees, or "distilled" from them.
+    origin: str = "exact"
+
+    @property
+    def features(self) -> Features:
+        return self.word.features
+
+    def for_samples(self, samples: Samples, options: ModelOptions) -> "Forest":
+        from axcgen.forests.input_types import fit_input_word
+
+        return fit_input_word(self, [samples], options)
+
+    def encode(self, samples: Samples) -> np.ndarray:
+        return self.word.encode(samples)
+
+    def scores(self, codes: np.ndarray, jobs: int | None = None) -> np.ndarray:
+        from axcgen.forests.emulator import forest_scores
+
+        return forest_scores(self, codes, jobs)
+
+    def beats(self, codes: np.ndarray) -> np.ndarray:
+        return self.word.beats(codes)
+
+    def circuit(self, options: CircuitOptions) -> Circuit:
+        from axcgen.forests.circuit import forest_circuit
+
+        return forest_circuit(self, options)
+
+    def describe(self) -> dict[str, Any]:
+        sizes = {
+            "trees": len(self.roots),
+            "leaves": int((self.test == LEAF).sum()),
+            "comparators": len(self.feature),
+        }
+        summary = ", ".join(f"{size} {name[:-1] if size == 1 else name}" for name, size in sizes.items())
+        return sizes | {"origin": self.origin, "summary": summary.replace("1 leave,", "1 leaf,")}

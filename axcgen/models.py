@@ -1,0 +1,49 @@
+"""Picks the importer for a model file or a fitted object."""
+
+from importlib import import_module
+from pathlib import Path
+
+from axcgen.design import Model
+from axcgen.errors import InputError
+from axcgen.options import ModelOptions
+
+# Each module has `read(path, options) -> Model`.
+_READERS = {
+    ".skops": "axcgen.estimator_files",
+    ".tflite": "axcgen.networks.importers.tflite",
+    ".py": "axcgen.kernels.loading",
+}
+# By the name of a class that the object is an instance of. Each module has `convert(estimator) -> Model`.
+_CONVERTERS = {
+    "DecisionTreeClassifier": "axcgen.forests.importers.sklearn_forests",
+    "RandomForestClassifier": "axcgen.forests.importers.sklearn_forests",
+    "ExtraTreesClassifier": "axcgen.forests.importers.sklearn_forests",
+}
+
+
+def load_model(source: object, options: ModelOptions) -> Model:
+    if isinstance(source, str | Path):
+        return _read(Path(source), options)
+    if hasattr(source, "for_samples"):
+        return source  # type: ignore[return-value]
+    return convert_estimator(source)
+
+
+def convert_estimator(estimator: object) -> Model:
+    for cls in type(estimator).__mro__:
+        if cls.__name__ in _CONVERTERS:
+            return import_module(_CONVERTERS[cls.__name__]).convert(estimator)
+    name = type(estimator).__name__
+    if "Regress" in name:
+        raise InputError(f"the model is a regressor ({name}); axcgen takes classifiers only")
+    raise InputError(f"axcgen can't import a {name}; it takes {', '.join(_CONVERTERS)}")
+
+
+def _read(path: Path, options: ModelOptions) -> Model:
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path}: the file is empty")
+    if path.suffix.lower() not in _READERS:
+        raise InputError(f"{path}: a model file ends in one of {', '.join(_READERS)}")
+    return import_module(_READERS[path.suffix.lower()]).read(path, options)

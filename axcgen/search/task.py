@@ -1,0 +1,91 @@
+"""What every family of circuits gives to the search."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from axcgen.design import Design
+
+
+class Space(Protocol):
+    """Turns integer genes into designs. Gene i runs from 0 to `upper[i]`; near values should act alike.
+
+    Threads call `design` at once, and the same genes always give the same design.
+    """
+
+    @property
+    def upper(self) -> np.ndarray: ...
+
+    def first_population(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """`size` or more rows of genes, spread from nearly exact to very cheap."""
+
+    def design(self, genes: np.ndarray) -> Any: ...
+
+    def identity(self, design: Any) -> str:
+        """A quick digest, equal for equal designs of this space."""
+
+
+class Scorer(Protocol):
+    """Runs many designs on one fixed list of samples. Threads call it at once."""
+
+    # The fewest samples worth one call. `start` is always a multiple of it.
+    @property
+    def step(self) -> int: ...
+
+    def answers(self, design: Any, start: int, stop: int) -> np.ndarray:
+        """For samples `start` to `stop`, what is compared with their `Rows.labels`."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded samples with the right answers: a class index each, or for a kernel one True per output."""
+
+    codes: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pricing:
+    """A design's cost is about `terms(design) @ weights`.
+
+    Where there is a `measure`, its results correct the weights during the search and replace the
+    estimate on the front. It runs in another process, so it must pickle; its second argument is a
+    time limit in seconds, or None.
+    """
+
+    objective: str
+    terms: Callable[[Any], np.ndarray]
+    weights: np.ndarray
+    source: str = "estimate"  # of an unmeasured cost
+    measure: Callable[[Any, float | None], float] | None = None
+    # How long `measure` takes on a typical core, for each unit of cost. It decides what is too large.
+    seconds_per_cost: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A family's `task.prepare(model, data, train, test, options)` returns this.
+
+    The same inputs and options give the same task: a resumed run depends on it.
+    """
+
+    exact: Design
+    space: Space
+    pricing: Pricing
+    search: Rows
+    heldout: Rows
+    scorer: Callable[[np.ndarray], Scorer]
+    # The exact design's class probabilities for each search row. Without them, rows are not ranked.
+    likelihoods: np.ndarray | None
+    population: int
+    generations: int
+    # The search steers by a mix: this much of the share of answers that differ from the exact
+    # design's, which luck moves less, and the rest of the loss.
+    disagreement_weight: float = 0.0
+    # JSON facts for the run's record, such as what quantising cost.
+    facts: dict[str, Any] = field(default_factory=dict)

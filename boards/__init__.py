@@ -1,0 +1,1 @@
+"""Board descriptions, the serial bridge and the host side of its link."""

@@ -1,0 +1,1 @@
+"""HDL and scripts that are better written as text."""
