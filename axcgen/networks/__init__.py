@@ -1,0 +1,1 @@
+"""Int8 networks with an approximate multiplier in each layer."""

@@ -1,0 +1,1 @@
+"""Each module reads one model format into a network."""
