@@ -3,13 +3,19 @@
 from importlib import import_module
 from pathlib import Path
 
+from axcgen.data.unpacking import blaming
 from axcgen.design import Model
 from axcgen.errors import InputError
 from axcgen.options import ModelOptions
 
+MAX_FILE_BYTES = 512 << 20
+
 # Each module has `read(path, options) -> Model`.
 _READERS = {
     ".skops": "axcgen.estimator_files",
+    ".pkl": "axcgen.estimator_files",
+    ".pickle": "axcgen.estimator_files",
+    ".joblib": "axcgen.estimator_files",
     ".tflite": "axcgen.networks.importers.tflite",
     ".py": "axcgen.kernels.loading",
 }
@@ -46,4 +52,8 @@ def _read(path: Path, options: ModelOptions) -> Model:
         raise InputError(f"{path}: the file is empty")
     if path.suffix.lower() not in _READERS:
         raise InputError(f"{path}: a model file ends in one of {', '.join(_READERS)}")
-    return import_module(_READERS[path.suffix.lower()]).read(path, options)
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    reader = import_module(_READERS[path.suffix.lower()])
+    with blaming(path, "a model"):
+        return reader.read(path, options)
