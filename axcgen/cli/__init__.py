@@ -15,6 +15,9 @@ _COMMANDS = {
     "explore": "explore",
     "front": "front",
     "predict": "predict",
+    "verilog": "circuits",
+    "synth": "circuits",
+    "simulate": "circuits",
 }
 
 

@@ -1,0 +1,42 @@
+"""A point's cost beside that of its rivals: the exact design, and for a network the one in DSP blocks."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from axcgen.options import CircuitOptions
+from axcgen.point import Point
+
+_SAVINGS = ("luts", "flip_flops", "area", "power_mw")
+_messages = logging.getLogger("axcgen")
+
+
+def compare_with_exact(
+    point: Point,
+    exact: Point | None,
+    flow: dict[str, Any],
+    options: dict[str, Any],
+    *,
+    rtl: Path | None = None,
+    parts: bool = False,
+) -> dict[str, Any]:
+    """`flow` and `options` are arguments of `Point.synth`. The point's figures are at the top level."""
+    if rtl is not None:
+        options = asdict(point.rtl(rtl, **options).options)
+    elif hasattr(point.design, "plan"):
+        _messages.info(point.design.plan(CircuitOptions(**options)))
+    _messages.info(f"Synthesising point {point.id}")
+    result = {"point": point.id} | point.synth(**flow, **options, rtl=rtl, parts=parts)
+    if exact is None:
+        return result
+
+    _messages.info("Synthesising the exact design; --no-compare leaves it out")
+    rival = result["exact"] = exact.synth(**flow, **options)
+    result["saved_percent"] = {
+        key: 100 * (1 - result[key] / rival[key]) for key in _SAVINGS if rival.get(key)
+    }
+    if exact.design.kind == "network" and result["target"] != "asic" and not options.get("dsp"):
+        _messages.info("Synthesising the exact design in DSP blocks")
+        result["exact_dsp"] = exact.synth(**flow, **options | {"dsp": True})
+    return result
