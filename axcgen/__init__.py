@@ -20,7 +20,9 @@ _HOMES = {
     "Run": "run",
     "Point": "point",
     "analyze": "kernels",
+    "isqrt": "kernels",
     "kernel": "kernels",
+    "lookup": "kernels",
     "signed": "kernels",
     "unsigned": "kernels",
 }

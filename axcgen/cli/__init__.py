@@ -15,6 +15,7 @@ _COMMANDS = {
     "explore": "explore",
     "front": "front",
     "predict": "predict",
+    "analyze": "analyze",
     "verilog": "circuits",
     "synth": "circuits",
     "simulate": "circuits",
