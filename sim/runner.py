@@ -44,7 +44,7 @@ def simulate(
     require_simulator(simulator)
     rows = len(codes)
     cycles = rows * rtl.cycles_per_sample + 2 * rtl.manifest["latency"]
-    simulator = simulator or _quickest(rtl.text.count("\n"), cycles)
+    simulator = simulator or quickest(rtl.text.count("\n"), cycles)
     logging.getLogger("axcgen").info(f"Simulating {rows:,} samples in {simulator.capitalize()}")
     probes = rtl.manifest.get("probes", ()) if hasattr(design, "probe_beats") else ()
     room = rows if simulator == "icarus" else _room_for(rtl, rows)
@@ -94,7 +94,7 @@ def _installed() -> list[str]:
     return [name for name, programs in _PROGRAMS.items() if all(map(shutil.which, programs))]
 
 
-def _quickest(lines: int, cycles: int) -> str:
+def quickest(lines: int, cycles: int) -> str:
     """Icarus starts at once; Verilator compiles first and then runs about a hundred times as fast."""
     seconds = {"icarus": 2e-7 * lines * cycles, "verilator": 15 + 3e-4 * lines}
     return min(_installed(), key=seconds.__getitem__)
