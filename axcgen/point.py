@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from axcgen import storage
+from axcgen.data.samples import Samples
 from axcgen.design import Design
 from axcgen.eda.rtl import Rtl
 from axcgen.errors import InputError
@@ -29,15 +30,18 @@ class Point:
     def id(self) -> Any:
         return self.figures["id"]
 
-    def codes(self, X: Any, rows: int | None = None) -> np.ndarray:
-        """What the circuit is fed for the first `rows` samples, or for all."""
+    def samples(self, X: Any, rows: int | None = None, y: Any = None) -> Samples:
+        """The first `rows` samples, or all, with their labels if they have any."""
         from axcgen.data.reading import load_samples
 
         check_range("rows", rows, 1)
         features = self.design.features
         features = replace(features, label=self.defaults.get("label") or features.label)
-        samples = load_samples(X, features=features, need_labels=False)
-        return self.design.encode(samples.take(slice(rows)))
+        return load_samples(X, y, features=features, need_labels=False).take(slice(rows))
+
+    def codes(self, X: Any, rows: int | None = None) -> np.ndarray:
+        """What the circuit is fed for the first `rows` samples, or for all."""
+        return self.design.encode(self.samples(X, rows))
 
     def scores(self, X: Any, jobs: int | None = None) -> np.ndarray:
         """The integer scores that the argmax sees, samples x classes; or a kernel's outputs."""
@@ -145,3 +149,18 @@ class Point:
         from axcgen.sim.in_amaranth import simulate
 
         return simulate(self.design, CircuitOptions(**options), codes, stalls=stalls)
+
+    def bitstream(self, board: str | Path, dir: str | Path, **options: Any) -> dict[str, Any]:
+        """Places, routes and packs for a board. Also takes `clock_mhz`, `baud` and `program`."""
+        from axcgen.boards.api import write_bitstream
+
+        return write_bitstream(self, board, dir, **options)
+
+    def board(self, X: Any, port: str, **options: Any) -> dict[str, Any]:
+        """Runs samples, labelled by `y`, on the board at `port`, or on a simulated one at "sim".
+
+        If rows are wrong or missing, "problem" says why.
+        """
+        from axcgen.boards.api import run_on_board
+
+        return run_on_board(self, X, port, **options)

@@ -4,9 +4,9 @@ from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
-
 from axcgen.boards.framing import ReplyEncoder, RequestDecoder
 from axcgen.boards.protocol import Identity, Layout
+
 from axcgen.eda.streams import beat_stream
 
 

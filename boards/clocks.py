@@ -4,8 +4,8 @@ import math
 from itertools import product
 
 from amaranth.hdl import Const, Instance, Module, Signal, Value
-
 from axcgen.boards.description import Board
+
 from axcgen.errors import InputError
 
 

@@ -36,6 +36,9 @@ class Board:
     # By kind of design; any other runs straight from the oscillator.
     clock_mhz: dict[str, float] = field(default_factory=dict)
 
+    def clock_for(self, kind: str) -> float:
+        return self.clock_mhz.get(kind, self.oscillator_mhz)
+
     def shortage(self, used: dict[str, int]) -> str | None:
         """What a design that doesn't fit runs out of first."""
         scarcest = max(RESOURCES, key=lambda key: used[key] / max(self.capacity[key], 0.5))

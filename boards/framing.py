@@ -4,7 +4,6 @@ from amaranth.hdl import Array, Cat, Const, Module, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
-
 from axcgen.boards.protocol import CRC_BYTES, MAGIC, Identity
 
 # A request's byte, or with `end` the mark that follows its last.

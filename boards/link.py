@@ -11,8 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import serial
-from serial.tools.list_ports import comports
-
 from axcgen.boards.protocol import (
     BITS_PER_BYTE,
     MAGIC,
@@ -23,6 +21,8 @@ from axcgen.boards.protocol import (
     decode_reply,
     encode_request,
 )
+from serial.tools.list_ports import comports
+
 from axcgen.errors import InputError, ToolError
 
 _MOST_ATTEMPTS = 12

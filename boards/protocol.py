@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from axcgen.options import CircuitOptions
+from axcgen.options import CircuitOptions, check_range
 
 DEFAULT_BAUD = 2_000_000
 BITS_PER_BYTE = 10  # with the start and the stop bit
@@ -21,7 +21,7 @@ MAGIC = b"AXC\x01"  # ends in the protocol's version
 CRC_BYTES = 4
 
 _HEADER = struct.Struct("<HB")  # sequence, row count
-_IDENTITY = struct.Struct("<8sBIB")  # fingerprint, pipeline, macs, flags
+_IDENTITY = struct.Struct("<6sBIB")  # fingerprint, pipeline, macs, flags
 _STATUS = struct.Struct("<HBI")  # sequence, whether the request was intact, cycles
 TRAILER_BYTES = len(MAGIC) + _IDENTITY.size + _STATUS.size + CRC_BYTES
 
@@ -45,7 +45,7 @@ class Identity:
     @classmethod
     def of(cls, fingerprint: str, options: CircuitOptions) -> "Identity":
         return cls(
-            fingerprint=fingerprint[:16],
+            fingerprint=fingerprint,
             pipeline=options.pipeline,
             macs=options.macs,
             dsp=options.dsp,
@@ -132,6 +132,10 @@ class Reply:
     intact: bool
     cycles: int
     answers: bytes
+
+
+def check_baud(baud: int) -> None:
+    check_range("baud", baud, 9600, 12_000_000)
 
 
 def encode_request(sequence: int, rows: int, content: bytes) -> bytes:

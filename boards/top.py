@@ -5,12 +5,12 @@ from amaranth.lib import wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
-
 from axcgen.boards.bridge import Bridge
 from axcgen.boards.clocks import drive_clock
 from axcgen.boards.description import Board
 from axcgen.boards.protocol import Identity, Layout
 from axcgen.boards.uart import Receiver, Transmitter
+
 from axcgen.errors import InputError
 
 # An iCE40's block RAM can't be read in the first microseconds after configuration.

@@ -19,6 +19,8 @@ _COMMANDS = {
     "verilog": "circuits",
     "synth": "circuits",
     "simulate": "circuits",
+    "bitstream": "boards",
+    "board": "boards",
 }
 
 

@@ -51,7 +51,7 @@ def run_tool(
         try:
             status = child.wait(timeout)
         except subprocess.TimeoutExpired:
-            raise ToolTimeout(f"{tool} ran out of time after {timeout:.3g} s; see {_keep(log)}") from None
+            raise ToolTimeout(f"{tool} ran out of time after {timeout:.3g} s; see {keep_log(log)}") from None
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(child.pid, signal.SIGKILL)
@@ -63,12 +63,12 @@ def run_tool(
 def failure(tool: str, log: Path, status: int = 1) -> ToolError:
     lines = log.read_text(errors="replace").splitlines()[-200:]
     if status == -signal.SIGKILL or any(map(_OUT_OF_MEMORY.search, lines)):
-        return ToolError(f"{tool} was killed, most likely for lack of memory; see {_keep(log)}")
+        return ToolError(f"{tool} was killed, most likely for lack of memory; see {keep_log(log)}")
     cause = next((line for line in lines if re.search(r"\berror\b", line, re.I)), f"exit status {status}")
-    return ToolError(f"{tool} failed: {cause.strip()[:300].rstrip('.')}; see {_keep(log)}")
+    return ToolError(f"{tool} failed: {cause.strip()[:300].rstrip('.')}; see {keep_log(log)}")
 
 
-def _keep(log: Path) -> Path:
+def keep_log(log: Path) -> Path:
     folder = cache_folder() / "logs"
     folder.mkdir(parents=True, exist_ok=True)
     with suppress(FileNotFoundError):  # another process is tidying too

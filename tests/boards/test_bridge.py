@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from amaranth.hdl import Module, Signal
 from amaranth.sim import Simulator
-
 from axcgen.boards.bridge import Bridge
 from axcgen.boards.protocol import MAGIC, TRAILER_BYTES, Identity, Layout, decode_reply, encode_request
 
-IDENTITY = Identity(fingerprint="0123456789abcdef", pipeline=3, macs=70_000, scores=True)
+IDENTITY = Identity(fingerprint="0123456789ab", pipeline=3, macs=70_000, scores=True)
 IMAGES = Layout(input_bytes=3, read_bytes=(0, 2), beats=3, answer_bytes=2)
 TABLE = Layout(input_bytes=1, read_bytes=(0,), beats=1, answer_bytes=2)
 

@@ -10,15 +10,15 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from axcgen.boards.link import LinkError, open_link
+from axcgen.boards.protocol import DEFAULT_BAUD, MAGIC, Identity, Layout, encode_request
 from hypothesis import given
 from hypothesis import strategies as st
 
-from axcgen.boards.link import LinkError, open_link
-from axcgen.boards.protocol import DEFAULT_BAUD, MAGIC, Identity, Layout, encode_request
 from axcgen.errors import InputError
 from axcgen.options import CircuitOptions
 
-IDENTITY = Identity(fingerprint="00112233445566ff")
+IDENTITY = Identity(fingerprint="0011223344ff")
 LAYOUT = Layout(input_bytes=40, read_bytes=tuple(range(0, 40, 2)), beats=1, answer_bytes=1)
 ROWS = np.random.default_rng(0).integers(0, 256, (1500, 20), np.uint8)
 ANSWERS = ROWS.sum(1).astype(np.uint8)
@@ -174,6 +174,6 @@ def test_a_request_stays_within_its_bound_and_is_mostly_rows(row_bytes, answer_b
 
 def test_the_board_fills_in_only_the_options_left_open():
     built = CircuitOptions(pipeline=0, macs=70_000, scores=True)
-    identity = Identity.unpack(Identity.of("ab" * 8, built).pack())
+    identity = Identity.unpack(Identity.of("ab" * 6, built).pack())
     assert identity.complete(CircuitOptions()) == built
     assert identity.complete(CircuitOptions(pipeline=2)).pipeline == 2
