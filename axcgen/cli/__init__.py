@@ -15,6 +15,7 @@ _COMMANDS = {
     "explore": "explore",
     "front": "front",
     "predict": "predict",
+    "multipliers": "multipliers",
     "analyze": "analyze",
     "verilog": "circuits",
     "synth": "circuits",

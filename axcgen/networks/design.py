@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -44,6 +45,11 @@ class Network:
         """Of every tensor."""
         return [self.input.shape, *(layer.shape for layer in self.layers)]
 
+    @cached_property
+    def last_readers(self) -> dict[int, int]:
+        """For each tensor but the last, the last layer that reads it."""
+        return {index: at for at, layer in enumerate(self.layers) for index in layer.inputs}
+
     @property
     def convolutions(self) -> list[Convolution]:
         """The layers that multiply."""
@@ -75,7 +81,9 @@ class Network:
         return tensors
 
     def scores(self, codes: np.ndarray, jobs: int | None = None, device: str = "cpu") -> np.ndarray:
-        return self.tensors(codes)[-1].reshape(len(codes), -1)
+        from axcgen.networks.emulator import logits
+
+        return logits(self, codes, jobs, device)
 
     def beats(self, codes: np.ndarray) -> np.ndarray:
         return codes.reshape(-1, self.input.shape[2]).view(np.uint8)
@@ -84,6 +92,17 @@ class Network:
         from axcgen.networks.circuit import network_circuit
 
         return network_circuit(self, options)
+
+    def plan(self, options: CircuitOptions) -> str:
+        """The accelerator's speed and size, known before it is generated."""
+        from axcgen.networks.circuit.plan import Plan
+
+        return str(Plan(self, options))
+
+    def probe_beats(self, codes: np.ndarray, options: CircuitOptions) -> list[np.ndarray]:
+        """What each layer's output stream carries in the accelerator: one code a beat."""
+        samples = [self.tensors(sample[None])[1:] for sample in codes]
+        return [np.concatenate(tensors).reshape(-1, 1) for tensors in zip(*samples, strict=True)]
 
     def describe(self) -> dict[str, Any]:
         layers = [

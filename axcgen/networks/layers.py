@@ -164,7 +164,9 @@ class AveragePool(Pool):
 
     def apply(self, *tensors: np.ndarray) -> np.ndarray:
         sums = np.sum(list(self.window.taps(tensors[0], 0)), 0)
-        counts = self.counts(*tensors[0].shape[1:3])
+        return self.divide(sums, self.counts(*tensors[0].shape[1:3]))
+
+    def divide(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
         return np.clip(means, self.low, self.high).astype(np.int8)
 
