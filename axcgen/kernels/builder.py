@@ -28,7 +28,7 @@ class Builder:
         return at
 
     def constant(self, value: int) -> int:
-        zeros = (value & -value).bit_length() - 1 if value else 0
+        zeros = (value & -value).bit_length() - 1 if value else 63
         return self._place(Node(_CONSTANT, NO_OPERAND, NO_OPERAND, value, value, value, zeros))
 
     def add(self, left: int, right: int) -> int:
@@ -41,8 +41,7 @@ class Builder:
         a, b = self.nodes[left], self.nodes[right]
         if left == right or b.low == b.high == 0:
             return self.constant(0) if left == right else left
-        zeros = b.zeros if a.low == a.high == 0 else min(a.zeros, b.zeros)
-        return self._new(_SUB, left, right, 0, a.low - b.high, a.high - b.low, zeros)
+        return self._new(_SUB, left, right, 0, a.low - b.high, a.high - b.low, min(a.zeros, b.zeros))
 
     def mul(self, left: int, right: int) -> int:
         if self.nodes[left].op == _CONSTANT:
@@ -122,6 +121,17 @@ class Builder:
         if a.op == _CONSTANT:
             return right if a.value >> bit & 1 else self.constant(0)
         return self._new(Op.ROW, left, right, bit, min(b.low, 0), max(b.high, 0), b.zeros)
+
+    def narrow(self, at: int, low: int, high: int) -> int:
+        """Records that a node's values are known to be within a tighter range."""
+        node = self.nodes[at]
+        if node.op > _CONSTANT:
+            step = 1 << node.zeros
+            low, high = max(node.low, -(-low // step) * step), min(node.high, high // step * step)
+            if low == high:
+                return self.constant(low)
+            self.nodes[at] = node._replace(low=low, high=high)
+        return at
 
     def copy(self, node: Node, left: int, right: int) -> int:
         """`node`'s operation on other operands."""
