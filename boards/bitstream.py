@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from axcgen.boards.choices import Choices
+from axcgen.boards.clocks import pll_dividers
 from axcgen.boards.description import RESOURCES, Board
 from axcgen.boards.protocol import DEFAULT_BAUD, check_baud
 from axcgen.boards.refusal import BRIDGE_LUTS, TooLarge
@@ -78,12 +79,13 @@ def build(
     baud: int = DEFAULT_BAUD,
     timeout: float | None = None,
 ) -> Build:
-    """Raises `TooLarge` before placing anything that can't fit, and `MissedTiming` if no choice is fast enough."""
+    """Raises `TooLarge` before placing what can't fit, and `MissedTiming` if no choice is fast enough."""
     check_range("clock", mhz, 3.125, 400)
     check_baud(baud)
     if given.bare:
         raise InputError("the serial bridge needs the circuit's stream ports, so it takes no --bare")
     mhz = mhz or board.clock_for(design.kind)
+    pll_dividers(board, mhz)
     bit_cycles(mhz, baud)
     deadline = Deadline(timeout)
     choices = Choices(design, given, board.target, mhz, baud)

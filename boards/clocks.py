@@ -9,33 +9,42 @@ from axcgen.boards.description import Board
 from axcgen.errors import InputError
 
 
+def pll_dividers(board: Board, mhz: float) -> tuple[int, ...]:
+    """Empty if the oscillator itself will do. Refuses a clock that the board can't make."""
+    source = board.oscillator_mhz
+    if mhz == source:
+        return ()
+    if board.target == "ice40":
+        raise InputError(f"{board.name} runs at its oscillator's {source:g} MHz, not {mhz:g}")
+    if board.target == "ecp5":
+        # The output divider only sets the VCO, which is best near 600 MHz.
+        output = round(600 / mhz)
+        for reference, feedback in product(range(1, int(source / 3.125) + 1), range(1, 81)):
+            if math.isclose(source * feedback / reference, mhz) and output <= 128:
+                return reference, feedback, output
+    else:
+        for multiplier, divider in product(range(2, 65), range(1, 129)):
+            if 800 <= source * multiplier <= 1600 and math.isclose(source * multiplier / divider, mhz):
+                return multiplier, divider
+    raise InputError(f"the PLL can't make {mhz:g} MHz from {source:g} MHz; try a multiple of 10")
+
+
 def drive_clock(m: Module, board: Board, oscillator: Value, clock: Value, mhz: float) -> Value:
     """Returns the signal that says that `clock` is steady."""
-    if mhz == board.oscillator_mhz:
+    dividers = pll_dividers(board, mhz)
+    if not dividers:
         m.d.comb += clock.eq(oscillator)
         return Const(1)
-    if board.target == "ice40":
-        raise InputError(f"{board.name} runs at its oscillator's {board.oscillator_mhz:g} MHz, not {mhz:g}")
     locked = Signal()
-    pll = _ecp5_pll if board.target == "ecp5" else _xc7_pll
-    pll(m, oscillator, board.oscillator_mhz, clock, mhz, locked)
+    if board.target == "ecp5":
+        _ecp5_pll(m, oscillator, clock, locked, dividers)
+    else:
+        _xc7_pll(m, oscillator, board.oscillator_mhz, clock, locked, dividers)
     return locked
 
 
-def ecp5_dividers(source_mhz: float, mhz: float) -> tuple[int, int, int]:
-    """Input, feedback and output divider, with the VCO as near the middle of its range as can be."""
-    output = round(600 / mhz)
-    for reference in range(1, int(source_mhz / 3.125) + 1):
-        feedback = round(mhz * reference / source_mhz)
-        if math.isclose(source_mhz * feedback / reference, mhz) and feedback <= 80 and 2 <= output <= 128:
-            return reference, feedback, output
-    raise InputError(
-        f"the PLL can't make {mhz:g} MHz from {source_mhz:g} MHz; try a multiple of {source_mhz / 5:g}"
-    )
-
-
-def _ecp5_pll(m: Module, source: Value, source_mhz: float, clock: Value, mhz: float, locked: Signal) -> None:
-    reference, feedback, output = ecp5_dividers(source_mhz, mhz)
+def _ecp5_pll(m: Module, source: Value, clock: Value, locked: Signal, dividers: tuple[int, ...]) -> None:
+    reference, feedback, output = dividers
     tied_low = ("RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP")
     tied_high = ("PHASEDIR", "PHASESTEP", "PHASELOADREG")
     m.submodules.pll = Instance(
@@ -59,12 +68,10 @@ def _ecp5_pll(m: Module, source: Value, source_mhz: float, clock: Value, mhz: fl
     )
 
 
-def _xc7_pll(m: Module, source: Value, source_mhz: float, clock: Value, mhz: float, locked: Signal) -> None:
-    for multiplier, divider in product(range(2, 65), range(1, 129)):
-        if 800 <= source_mhz * multiplier <= 1600 and math.isclose(source_mhz * multiplier / divider, mhz):
-            break
-    else:
-        raise InputError(f"the PLL can't make {mhz:g} MHz from {source_mhz:g} MHz")
+def _xc7_pll(
+    m: Module, source: Value, source_mhz: float, clock: Value, locked: Signal, dividers: tuple[int, ...]
+) -> None:
+    multiplier, divider = dividers
     feedback, unbuffered = Signal(), Signal()
     m.submodules.pll = Instance(
         "PLLE2_BASE",

@@ -9,7 +9,7 @@ from axcgen.errors import InputError
 
 _BLOCK_RAM_BITS = {"ice40": 4096, "ecp5": 18432, "xc7": 18432}
 # What the serial bridge takes of any device, about.
-BRIDGE_LUTS = 700
+BRIDGE_LUTS = 800
 
 
 class TooLarge(InputError):

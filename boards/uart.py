@@ -1,6 +1,6 @@
 """A UART: eight data bits, no parity, one stop bit, `divisor` clock cycles a bit."""
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
@@ -22,8 +22,7 @@ class Receiver(wiring.Component):
 
         m.d.sync += self.o.valid.eq(0)
         with m.If(bits_left == 0):
-            with m.If(~line):
-                m.d.sync += [bits_left.eq(10), wait.eq((self._divisor - 1) // 2 - 1)]
+            m.d.sync += [bits_left.eq(Mux(line, 0, 10)), wait.eq((self._divisor - 1) // 2 - 1)]
         with m.Elif(wait != 0):
             m.d.sync += wait.eq(wait - 1)
         with m.Else():

@@ -132,9 +132,11 @@ def test_a_pulled_cable_leaves_the_answers_so_far():
 
 def test_a_board_that_falls_silent_is_named():
     count = iter(range(10_000))
-    with python_board(answer=lambda frame: reply_to(frame) * (next(count) < 10)) as port:
-        with pytest.raises(LinkError, match="stopped answering"):
-            run(port, {}, patience=0.3)
+    with (
+        python_board(answer=lambda frame: reply_to(frame) * (next(count) < 10)) as port,
+        pytest.raises(LinkError, match="stopped answering"),
+    ):
+        run(port, {}, patience=0.3)
 
 
 @pytest.mark.parametrize(("answer", "heard"), [(b"", "is silent"), (b"login: ", "sends something else")])
@@ -150,9 +152,12 @@ def test_ports_that_cannot_be_opened(tmp_path):
     with pytest.raises(InputError, match="no serial port"):
         run(str(tmp_path / "file"), {})
     assert (tmp_path / "file").read_text() == "kept"
-    with python_board() as port, open_link(port, DEFAULT_BAUD):
-        with pytest.raises(InputError, match="another program"):
-            run(port, {})
+    with (
+        python_board() as port,
+        open_link(port, DEFAULT_BAUD),
+        pytest.raises(InputError, match="another program"),
+    ):
+        run(port, {})
 
 
 @given(st.lists(st.sampled_from([b"\0", b"\x07", b"\xff" * 251, b"a" * 254]), max_size=6).map(b"".join))
