@@ -120,7 +120,7 @@ def _choices(layer: Convolution | Pool | Mean, source: Shape) -> list[Folding]:
         for lanes in _widths(layer.shape[2] // plain.runs)
     ]
     # A port costs a copy of the line buffer, and a lane an accumulator.
-    foldings.sort(key=lambda f: (f.multipliers, f.cycles, f.ports, f.lanes))
+    foldings.sort(key=lambda f: (f.multipliers, f.ports, f.lanes))
     useful: list[Folding] = []
     for folding in foldings:
         # A tile's results leave one by one, and must be gone before the next tile's are ready.
