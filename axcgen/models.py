@@ -16,6 +16,12 @@ _READERS = {
     ".pkl": "axcgen.estimator_files",
     ".pickle": "axcgen.estimator_files",
     ".joblib": "axcgen.estimator_files",
+    ".pmml": "axcgen.forests.importers.pmml",
+    ".xml": "axcgen.forests.importers.pmml",
+    ".json": "axcgen.forests.importers.xgboost_trees",
+    ".ubj": "axcgen.forests.importers.xgboost_trees",
+    ".txt": "axcgen.forests.importers.lightgbm_trees",
+    ".lgb": "axcgen.forests.importers.lightgbm_trees",
     ".tflite": "axcgen.networks.importers.tflite",
     ".py": "axcgen.kernels.loading",
 }
@@ -24,6 +30,13 @@ _CONVERTERS = {
     "DecisionTreeClassifier": "axcgen.forests.importers.sklearn_forests",
     "RandomForestClassifier": "axcgen.forests.importers.sklearn_forests",
     "ExtraTreesClassifier": "axcgen.forests.importers.sklearn_forests",
+    "GradientBoostingClassifier": "axcgen.forests.importers.sklearn_boosting",
+    "HistGradientBoostingClassifier": "axcgen.forests.importers.sklearn_boosting",
+    "XGBClassifier": "axcgen.forests.importers.xgboost_trees",
+    "xgboost.core.Booster": "axcgen.forests.importers.xgboost_trees",
+    "LGBMClassifier": "axcgen.forests.importers.lightgbm_trees",
+    "lightgbm.basic.Booster": "axcgen.forests.importers.lightgbm_trees",
+    "Pipeline": "axcgen.forests.importers.pipelines",
 }
 
 
@@ -36,9 +49,10 @@ def load_model(source: object, options: ModelOptions) -> Model:
 
 
 def convert_estimator(estimator: object) -> Model:
+    estimator = getattr(estimator, "best_estimator_", estimator)
     for cls in type(estimator).__mro__:
-        if cls.__name__ in _CONVERTERS:
-            return import_module(_CONVERTERS[cls.__name__]).convert(estimator)
+        if module := _CONVERTERS.get(cls.__name__) or _CONVERTERS.get(f"{cls.__module__}.{cls.__name__}"):
+            return import_module(module).convert(estimator)
     name = type(estimator).__name__
     if "Regress" in name:
         raise InputError(f"the model is a regressor ({name}); axcgen takes classifiers only")

@@ -10,7 +10,8 @@ from itertools import islice
 import polars as pl
 
 from axcgen.data.layout import LOOKAHEAD_ROWS, find_layout, is_number
-from axcgen.data.table import MISSING, Table
+from axcgen.data.samples import MISSING
+from axcgen.data.table import Table
 from axcgen.errors import InputError
 
 _SEPARATORS = "\t;,| "
@@ -44,7 +45,7 @@ def read_delimited(content: bytes) -> Table:
     skipped = line_after[layout.first_row]
     fields = max(layout.columns[-1] + 1, len(body[0]))
 
-    def parse(columns: list[int], numeric: Collection[int]) -> pl.DataFrame:
+    def parse(columns: list[int], numeric: Collection[int], literal: Collection[str]) -> pl.DataFrame:
         schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(fields)}
         frame = pl.read_csv(
             content,
@@ -52,7 +53,7 @@ def read_delimited(content: bytes) -> Table:
             separator=separator,
             skip_lines=skipped,
             schema=schema,
-            null_values=list(MISSING),
+            null_values=[marker for marker in MISSING if marker not in literal],
             decimal_comma=decimal_comma and separator != ",",
         )
         if frame[:, -1].has_nulls():
@@ -60,15 +61,15 @@ def read_delimited(content: bytes) -> Table:
             frame = without_empty_rows(frame, content, separator, skipped)
         return frame[:, columns]
 
-    def read(positions: Sequence[int], textual: Collection[int]) -> list[pl.Series]:
+    def read(positions: Sequence[int], textual: Collection[int], literal: Collection[str]) -> list[pl.Series]:
         columns = [layout.columns[at] for at in positions]
         numeric = layout.numeric - {layout.columns[at] for at in textual}
         try:
-            return parse(columns, numeric).get_columns()
+            return parse(columns, numeric, literal).get_columns()
         except pl.exceptions.PolarsError:
             # Reading every cell as text is slower, but lets the faulty one be named.
             check_row_widths(content, separator, skipped, layout.columns[-1] + 1, fields)
-            return parse(columns, ()).get_columns()
+            return parse(columns, (), literal).get_columns()
 
     return Table(names=layout.names, width=len(layout.columns), read=read, decimal_comma=decimal_comma)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from axcgen.data.matching import LABEL_NAMES
-from axcgen.data.table import MISSING
+from axcgen.data.samples import MISSING
 from axcgen.errors import InputError
 
 LOOKAHEAD_ROWS = 200

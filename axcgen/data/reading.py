@@ -1,5 +1,6 @@
 """Reads samples from a file or an object in memory, with the columns that a model wants."""
 
+import logging
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from axcgen.data import arrays
 from axcgen.data.labels import labels_of_array, labels_of_text
 from axcgen.data.matching import pick_columns
-from axcgen.data.samples import Features, Samples
+from axcgen.data.samples import Features, Samples, label_positions
 from axcgen.data.unpacking import blaming, file_content
 from axcgen.errors import InputError
 
@@ -117,7 +118,12 @@ def _finished(samples: Samples, y: Any, features: Features | None, need_labels: 
         raise InputError("the data has no labels: give y, a label column, or a folder for each class")
     if need_labels and features is None and len(samples.classes) > max(_FEW_CLASSES, len(samples) // 2):
         raise InputError(
-            f"the labels take {len(samples.classes):,} values in {len(samples):,} rows, so they are not classes; "
-            "axcgen does no regression, and --label picks another column"
+            f"the labels take {len(samples.classes):,} values in {len(samples):,} rows, so they are not "
+            "classes; axcgen does no regression, and --label picks another column"
         )
+    count = features.numbered_classes if features and need_labels else 0
+    if count == len(samples.classes) > 0 and -1 in label_positions(samples.classes, range(count)):
+        pairs = ", ".join(f"{at} is {label!r}" for at, label in enumerate(samples.classes[:6]))
+        logging.getLogger("axcgen").info(f"The model only numbers its classes; in sorted order, {pairs}.")
+        return replace(samples, name_numbered_classes=True)
     return samples

@@ -8,6 +8,8 @@ import numpy as np
 from axcgen.errors import InputError
 
 Label = str | int | float | bool
+# The ways in which a table spells a missing value.
+MISSING = ("", "?", "NA", "N/A", "NaN", "na", "n/a", "nan", "#N/A", "NULL", "null", "<NA>")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Features:
     categorical: frozenset[int] = frozenset()
     # The name of the column that the model was trained to predict, if its file says.
     label: str | None = None
+    # How many classes it has, if its file only numbers them.
+    numbered_classes: int = 0
+    # Spellings of a missing value that it knows as categories.
+    literal: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +39,16 @@ class Samples:
     # Indices into `classes`, which is sorted and spelled as in the data.
     labels: np.ndarray | None = None
     classes: tuple[Label, ...] = ()
+    # Whether `classes` stand, in their order, for a model's classes 0, 1, 2 and so on.
+    name_numbered_classes: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def features(self) -> Features:
+        """What a model trained on these samples reads."""
+        return Features(self.values[0].size, self.names, frozenset(self.categories))
 
     def take(self, rows: np.ndarray | slice) -> "Samples":
         labels = None if self.labels is None else self.labels[rows]
@@ -45,7 +58,7 @@ class Samples:
         """Each sample's label as an index into a model's `classes`."""
         if self.labels is None:
             raise InputError("the data has no labels; name their column with --label")
-        positions = label_positions(self.classes, classes)
+        positions = label_positions(self.classes, self.spelling_of(classes))
         unknown = [repr(label) for label, at in zip(self.classes, positions, strict=True) if at < 0]
         if unknown:
             known = [repr(label) for label in classes]
@@ -54,6 +67,8 @@ class Samples:
 
     def spelling_of(self, classes: Sequence[Label]) -> tuple[Label, ...]:
         """A model's `classes`, spelled as in these samples wherever they occur."""
+        if self.name_numbered_classes and tuple(classes) == tuple(range(len(self.classes))):
+            return self.classes
         positions = label_positions(classes, self.classes)
         return tuple(own if at < 0 else self.classes[at] for own, at in zip(classes, positions, strict=True))
 

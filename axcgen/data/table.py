@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from axcgen.data.samples import MISSING
 from axcgen.errors import InputError
 
-MISSING = ("", "?", "NA", "N/A", "NaN", "na", "n/a", "nan", "#N/A", "NULL", "null", "<NA>")
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -17,8 +17,9 @@ _TRUTH = {"false": 0.0, "true": 1.0}
 class Table:
     names: tuple[str, ...] | None
     width: int
-    # Reads the columns at some positions. Those in the second argument keep their spelling.
-    read: Callable[[Sequence[int], Collection[int]], list[pl.Series]]
+    # Reads the columns at some positions. Those in the second argument keep their spelling, and
+    # the texts in the third are not taken for missing values.
+    read: Callable[[Sequence[int], Collection[int], Collection[str]], list[pl.Series]]
     decimal_comma: bool = False
     # Positions of the columns that the source itself declares to be categories.
     categorical: frozenset[int] = frozenset()
@@ -28,7 +29,7 @@ class Table:
         return cls(
             names=None if names is None else tuple(names),
             width=len(columns),
-            read=lambda positions, _: [columns[at] for at in positions],
+            read=lambda positions, *_: [columns[at] for at in positions],
             **fields,
         )
 
@@ -74,18 +75,22 @@ def numbers_of(column: pl.Series, title: str, *, decimal_comma: bool, required: 
     raise InputError(f"{title} must hold numbers, but row {row + 1} has the text {text[row][:40]!r}{hint}")
 
 
-def categories_of(column: pl.Series, title: str) -> tuple[np.ndarray, tuple[str, ...]]:
+def categories_of(
+    column: pl.Series, title: str, literal: Collection[str] = ()
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each cell's index among the sorted spellings, or NaN, and those spellings."""
-    text = _text_of(column, title)
+    text = _text_of(column, title, literal)
     spellings = text.drop_nulls().unique().sort()
     return text.cast(pl.Enum(spellings)).to_physical().cast(pl.Float64).to_numpy(), tuple(spellings)
 
 
-def _text_of(column: pl.Series, title: str) -> pl.Series:
+def _text_of(column: pl.Series, title: str, literal: Collection[str] = ()) -> pl.Series:
     if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype in (pl.Binary, pl.Object):
         raise InputError(f"{title} holds {column.dtype.base_type()} values; it needs numbers or text")
     text = column.cast(pl.String).str.strip_chars()
-    return text.set(text.is_in(MISSING).fill_null(False), None)
+    return text.set(
+        text.is_in([marker for marker in MISSING if marker not in literal]).fill_null(False), None
+    )
 
 
 def _series_of(values: np.ndarray) -> pl.Series:

@@ -23,7 +23,8 @@ def samples_of_table(
     positions, label_at = pick_columns(table.names, usable, features, label, has_label=has_label)
     textual = table.categorical if features is None else {positions[at] for at in features.categorical}
     label_positions = [] if label_at is None else [label_at]
-    columns = table.read(positions + label_positions, {*textual, *label_positions})
+    literal = features.literal if features else frozenset()
+    columns = table.read(positions + label_positions, {*textual, *label_positions}, literal)
 
     narrow = all(str(column.dtype) == "Float32" for column in columns[: len(positions)])
     values = np.empty((len(columns[0]), len(positions)), np.float32 if narrow else np.float64, order="F")
@@ -34,7 +35,7 @@ def samples_of_table(
         if position not in textual:
             numbers = numbers_of(column, title, decimal_comma=table.decimal_comma, required=bool(features))
         if numbers is None:
-            numbers, categories[at] = categories_of(column, title)
+            numbers, categories[at] = categories_of(column, title, literal)
         values[:, at] = numbers
 
     labels, classes = None, ()
@@ -57,7 +58,7 @@ def _index_columns(table: Table, features: Features | None, has_label: bool | No
     found = []
     for at, name in enumerate(table.names):
         if _INDEX_NAME.fullmatch(name) and (at == 0 or name.startswith("__")):
-            (column,) = table.read([at], [at])
+            (column,) = table.read([at], [at], ())
             if column.n_unique() == len(column) or not name[:1].isalpha():
                 logging.getLogger("axcgen").info(f"Column {at + 1} ({name!r}) is an index, and is left out.")
                 found.append(at)

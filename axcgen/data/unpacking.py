@@ -45,6 +45,8 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{path}: there is not enough memory to read it") from None
+    except RecursionError:
+        raise InputError(f"{path}: it is nested too deeply") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text; save it in that encoding") from None
     except Exception as error:

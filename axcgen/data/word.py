@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from axcgen.data.samples import Features, Samples, label_positions
+from axcgen.data.samples import MISSING, Features, Samples, label_positions
 from axcgen.errors import InputError
 from axcgen.storage import stored
 
@@ -111,6 +111,8 @@ class InputWord:
     # False if the columns' names were made up, so that a table is matched by position.
     named: bool = True
     label: str | None = None
+    # How many classes the model has, if its file only numbers them.
+    numbered_classes: int = 0
 
     @cached_property
     def lsbs(self) -> list[int]:
@@ -124,7 +126,9 @@ class InputWord:
     def features(self) -> Features:
         names = tuple(column.name for column in self.columns) if self.named else None
         categorical = frozenset(at for at, column in enumerate(self.columns) if column.categories is not None)
-        return Features(len(self.columns), names, categorical, self.label)
+        known = {category.strip() for column in self.columns for category in column.categories or ()}
+        literal = frozenset(known.intersection(MISSING) - {""})
+        return Features(len(self.columns), names, categorical, self.label, self.numbered_classes, literal)
 
     def encode(self, samples: Samples) -> np.ndarray:
         """Keys, rows x columns, in the narrowest unsigned type that holds every column's."""
@@ -177,6 +181,10 @@ def _as_numbers(column: Column, values: np.ndarray, texts: tuple[str, ...] | Non
     else:
         indices = values[present].astype(np.int64)
     codes = np.array(label_positions(texts, column.categories), np.int64)
+    if texts and (codes < 0).all() and "".join(column.categories).isdecimal() and texts[-1][:1].isalpha():
+        raise InputError(
+            f"the model knows the categories of {column.name!r} only by number, but the data has {texts[-1]!r}"
+        )
     renumbered = np.full(len(values), np.nan)
     renumbered[present] = np.where(codes < 0, len(column.categories), codes)[indices]
     return renumbered

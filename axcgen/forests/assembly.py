@@ -41,6 +41,7 @@ def assemble(
     boosted: bool = False,
     bias: np.ndarray | None = None,
     earliest_vote_wins: bool = False,
+    second_wins_ties: bool = False,
 ) -> Forest:
     """`word` has float columns, of the type in which the model's tool compares, and category columns.
 
@@ -51,7 +52,7 @@ def assemble(
         raise InputError("the model has a single class; it needs two or more")
     if not trees:
         raise InputError("the model has no trees")
-    orders = [_preorder(tree) for tree in trees]
+    orders = [preorder(tree) for tree in trees]
     roots = np.cumsum([0] + [len(order) for order in orders])
 
     def joined(name: str) -> np.ndarray:
@@ -86,6 +87,7 @@ def assemble(
     if not np.abs(values).max() * steps * (len(trees) + 1) ** (1 + earliest_vote_wins) < 2.0**61:
         raise InputError("the model has a leaf value that is too large, or not a number")
     votes = np.rint(values * steps).astype(np.int64)
+    votes[-1, 1] += second_wins_ties
     common = max(int(np.gcd.reduce(votes, axis=None)), 1)
     link[~is_split], vote_columns = distinct_rows(*(votes[:-1] // common).T)
 
@@ -119,7 +121,7 @@ def distinct_rows(*columns: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     return places, [column[order[is_new]] for column in columns]
 
 
-def _preorder(tree: Tree) -> np.ndarray:
+def preorder(tree: Tree) -> np.ndarray:
     left, right = tree.left.tolist(), tree.right.tolist()
     order: list[int] = []
     seen = bytearray(len(left))

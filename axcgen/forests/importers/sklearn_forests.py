@@ -1,5 +1,6 @@
 """scikit-learn's decision trees, random forests and extra trees."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,10 @@ def fitted_classes(estimator: Any) -> list[Label]:
     return np.asarray(estimator.classes_).tolist()
 
 
-def word_of(estimator: Any, bits: int) -> InputWord:
-    return float_word(estimator.n_features_in_, getattr(estimator, "feature_names_in_", None), bits)
+def word_of(estimator: Any, bits: int, categories: Mapping[int, Sequence[object]] | None = None) -> InputWord:
+    return float_word(
+        estimator.n_features_in_, getattr(estimator, "feature_names_in_", None), bits, categories
+    )
 
 
 def tree_of(member: Any, value: np.ndarray) -> Tree:
