@@ -16,7 +16,7 @@ _HOMES = {
     "ToolError": "errors",
     "explore": "exploration",
     "open_run": "run",
-    "open_model": "run",
+    "predict": "prediction",
     "Run": "run",
     "Point": "point",
     "analyze": "kernels",

@@ -87,5 +87,7 @@ class Task:
     # The search steers by a mix: this much of the share of answers that differ from the exact
     # design's, which luck moves less, and the rest of the loss.
     disagreement_weight: float = 0.0
+    # Designs that cost more are infeasible, as on a device that they must fit.
+    max_cost: float = float("inf")
     # JSON facts for the run's record, such as what quantising cost.
     facts: dict[str, Any] = field(default_factory=dict)

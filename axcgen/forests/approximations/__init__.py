@@ -1,0 +1,1 @@
+"""Cheaper forests made from a given one."""

@@ -1,0 +1,1 @@
+"""Small ensembles trained with their circuit's cost in view."""

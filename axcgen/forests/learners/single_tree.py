@@ -1,0 +1,84 @@
+"""Single trees, from large to tiny, each annealed for its price of a LUT. They need no sums and no argmax."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from axcgen.forests.design import LEAF, NO_SET, Forest
+from axcgen.forests.learners import annealing
+from axcgen.forests.learners.annealing import COMPARATOR, ERROR, LABEL, NONE, SIZE, STOP, Problem
+from axcgen.forests.learners.cuts import Cuts
+
+_HIGHEST_PRICE = 0.02  # of a LUT, as a share of all the rows' weight
+_SCOUTING_SHARE = 0.12
+_SCOUTING_STEP = 2.0
+_PRICES = 14
+# More work than this for each value of the rows finds nothing more.
+_MOST_WORK_A_VALUE = 30_000
+
+
+def learn_trees(
+    template: Forest,
+    cuts: Cuts,
+    problem: Problem,
+    *,
+    lowest_price: float,
+    loss_of: Callable[[Forest], float],
+    max_loss: float,
+    work: float,
+    seed: int,
+) -> list[Forest]:
+    """A quick pass over all prices finds those whose `loss_of` is of use; they get the rest of the work."""
+    work = min(work, _MOST_WORK_A_VALUE * problem.bins.size)
+    steps = max(int(np.log(_HIGHEST_PRICE / lowest_price) / np.log(_SCOUTING_STEP)), 1)
+    prices = _HIGHEST_PRICE / _SCOUTING_STEP ** np.arange(steps, -1, -1.0)
+    scouts = _follow_prices(template, cuts, problem, prices, work * _SCOUTING_SHARE, seed)
+    losses = np.array([loss_of(forest) for forest in scouts])
+    # Nothing is gained by a tree larger than the smallest that is about as good as any, or as the exact design.
+    first = np.flatnonzero(losses <= max(losses.min() + 0.15, -0.5))[-1]
+    last = np.flatnonzero(losses <= max(max_loss, losses[first]))[-1]
+    prices = np.geomspace(prices[first] / _SCOUTING_STEP, prices[last] * _SCOUTING_STEP**0.5, _PRICES)
+    return _follow_prices(template, cuts, problem, prices, work * (1 - _SCOUTING_SHARE), seed)
+
+
+def _follow_prices(
+    template: Forest, cuts: Cuts, problem: Problem, prices: np.ndarray, work: float, seed: int
+) -> list[Forest]:
+    """Each tree starts from the one before it."""
+    total = int(problem.weights.sum())
+    tree = np.zeros((annealing.MOST_NODES, 6), np.int32)
+    tree[0, [COMPARATOR, SIZE, STOP, ERROR]] = NONE, 1, len(problem.bins), total
+    order = np.arange(len(problem.bins), dtype=np.uint32)
+    shares = np.linspace(2, 1, len(prices))
+    forests = []
+    for step, (price, share) in enumerate(zip(prices, shares / shares.sum(), strict=True)):
+        annealing.anneal(
+            problem, tree, order, float(price * total), max(work * share, 1.0), (seed + step) % 2**32
+        )
+        forests.append(_as_forest(template, cuts, tree[: tree[0, SIZE]]))
+    return forests
+
+
+def _as_forest(template: Forest, cuts: Cuts, tree: np.ndarray) -> Forest:
+    splits = np.flatnonzero(tree[:, COMPARATOR] != NONE)
+    comparators, places = np.unique(tree[splits, COMPARATOR], return_inverse=True)
+    test, link = np.full(len(tree), LEAF, np.int32), tree[:, LABEL].copy()
+    test[splits], link[splits] = places, splits + 1 + tree[splits + 1, SIZE]
+    return replace(
+        template,
+        feature=(comparators // annealing.BINS).astype(np.int32),
+        cut=cuts.keys.ravel()[comparators],
+        missing_left=np.zeros(len(comparators), bool),
+        set_row=np.full(len(comparators), NO_SET, np.int32),
+        sets=template.sets[:0],
+        test=test,
+        link=link,
+        roots=np.zeros(1, np.int32),
+        votes=np.eye(len(template.classes), dtype=np.int64),
+        bias=np.zeros(len(template.classes), np.int64),
+        unit=1.0,
+        boosted=False,
+        earliest_vote_wins=False,
+        origin="distilled",
+    )

@@ -1,0 +1,101 @@
+"""Sets up the search for a tree ensemble."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from axcgen.data.samples import Samples
+from axcgen.data.splits import hold_out, split_off
+from axcgen.eda.measure import yosys_measure
+from axcgen.forests.approximations.spaces import DefaultSpace, PaperSpace
+from axcgen.forests.cost import LUT_WEIGHTS, SECONDS_A_LUT, cost_terms
+from axcgen.forests.design import Forest
+from axcgen.forests.emulator import likelihoods
+from axcgen.forests.input_types import fit_input_word
+from axcgen.forests.scorer import ForestScorer
+from axcgen.options import ExploreOptions
+from axcgen.progress import progress
+from axcgen.search.task import Pricing, Rows, Space, Task
+
+# Of the rows that aren't held out, this share steers the search when the others must train something.
+_SEARCH_SHARE = 0.25
+_SEARCH_SHARE_WITH_MODEL = 0.4
+_DISAGREEMENT_WEIGHT = 0.3
+_STIMULUS_ROWS = 256
+
+
+def prepare(
+    model: Forest | None, data: Samples, train: Samples | None, test: Samples | None, options: ExploreOptions
+) -> Task:
+    options.refuse("tree ensembles", "multipliers", "alpha", "device", "scale", "offset")
+    if model is not None:
+        options.refuse("a given --model", "trees", "depth")
+    objective = options.objective or "luts"
+    yosys_measure(options, objective, np.zeros(0))  # refuses a wrong target before the long work
+    distils = options.method == "best" and not options.keep_structure
+
+    search, heldout = hold_out(data, test, options.seed)
+    fit = train
+    if fit is None and (model is None or distils):
+        fit, search = split_off(
+            search, _SEARCH_SHARE if model is None else _SEARCH_SHARE_WITH_MODEL, options.seed
+        )
+    if model is None:
+        from axcgen.forests.training import train_forest
+
+        assert fit is not None
+        with progress("Training a forest"):
+            model = train_forest(fit, options)
+    exact = fit_input_word(model, [data] if train is None else [data, train], options, heldout=test)
+    exact = replace(exact, classes=data.spelling_of(exact.classes))
+
+    def encoded(samples: Samples) -> Rows:
+        return Rows(exact.encode(samples), samples.labels_among(exact.classes))
+
+    search_rows, heldout_rows = encoded(search), encoded(heldout)
+    fit_rows = search_rows if fit is None else encoded(fit)
+    has_gaps = _has_gaps(exact, search_rows.codes) | _has_gaps(exact, fit_rows.codes)
+    space: Space
+    if options.method == "paper":
+        space = PaperSpace(exact, has_gaps)
+    elif distils:
+        from axcgen.forests.learners.distillation import distil
+
+        with progress("Distilling small ensembles"):
+            space = DefaultSpace(
+                exact, distil(exact, fit_rows, search_rows, options), has_gaps, fit_rows.codes
+            )
+    else:
+        space = DefaultSpace(exact, [], has_gaps, fit_rows.codes)
+
+    stimulus = search_rows.codes[:: max(len(search) // _STIMULUS_ROWS, 1)][:_STIMULUS_ROWS]
+    return Task(
+        exact=exact,
+        space=space,
+        pricing=Pricing(
+            objective=objective,
+            terms=cost_terms,
+            weights=LUT_WEIGHTS,
+            measure=yosys_measure(options, objective, stimulus),
+            seconds_per_cost=SECONDS_A_LUT,
+        ),
+        search=search_rows,
+        heldout=heldout_rows,
+        scorer=partial(ForestScorer, exact.word),
+        likelihoods=likelihoods(exact, exact.scores(search_rows.codes, options.jobs)),
+        population=50 if options.method == "paper" else 100,
+        generations=100,
+        disagreement_weight=0.0 if options.method == "paper" else _DISAGREEMENT_WEIGHT,
+    )
+
+
+def _has_gaps(forest: Forest, keys: np.ndarray) -> np.ndarray:
+    """The columns in which candidates keep the logic for missing values: sets, and those that have any."""
+    return np.array(
+        [
+            column.missing_key is not None
+            and (column.categories is not None or int(highest) >= column.missing_key)
+            for column, highest in zip(forest.word.columns, keys.max(axis=0), strict=True)
+        ]
+    )

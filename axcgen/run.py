@@ -1,0 +1,106 @@
+"""A finished search: its front and the designs on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from axcgen.errors import InputError
+from axcgen.search.folder import RunFolder
+
+if TYPE_CHECKING:
+    from axcgen.point import Point
+
+
+class Run:
+    """Comes from `explore` or `open_run`."""
+
+    def __init__(
+        self, record: dict[str, Any], read_part: Callable[[str], bytes], folder: RunFolder | None
+    ) -> None:
+        self._record, self._read_part, self._folder = record, read_part, folder
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `axcgen front --json` prints."""
+        return self._record["front"]
+
+    @property
+    def front(self) -> list[dict[str, Any]]:
+        """Each point's figures, cheapest first; the exact design is last."""
+        return self.summary["points"]
+
+    def figures(self, point: str = "loss:1") -> dict[str, Any]:
+        """The entry of `front` for an id, "exact" or "loss:N".
+
+        "loss:N" walks from dear to cheap and stops before the first point that loses more than N
+        percentage points on the held-out rows, so that a lucky point further down can't be picked.
+        """
+        by_id = {figures["id"]: figures for figures in self.front}
+        if point in by_id:
+            return by_id[point]
+        try:
+            allowed = float(point.removeprefix("loss:")) if point.startswith("loss:") else -1.0
+        except (ValueError, AttributeError):
+            allowed = -1.0
+        if not allowed >= 0:
+            raise InputError(f"unknown point {point!r}; give loss:N or one of {', '.join(by_id)}")
+        chosen = by_id["exact"]
+        for figures in reversed(self.front):
+            if figures["heldout_loss"] > allowed + 1e-9:
+                break
+            chosen = figures
+        return chosen
+
+    def point(self, point: str = "loss:1") -> Point:
+        """The design that `figures` picks, to predict with, generate, synthesise or simulate."""
+        from axcgen.point import Point
+
+        figures = self.figures(point)
+        return Point(self._load(figures["id"]), figures, self._load("stimulus"), self._record["defaults"])
+
+    @property
+    def trace(self) -> Any:
+        """A row for each design scored: its estimated loss, its loss as last known, and the rows scored."""
+        return self._load("trace")
+
+    def annotate(self, point: str, **figures: Any) -> None:
+        """Adds figures, such as a board's, to a point's entry; in the run's folder too if it has one."""
+        entry = self.figures(point)
+        entry.update(figures)
+        if self._folder is not None:
+            with self._folder.locked():
+                stored = open_run(self._folder.path)
+                if stored._record["parts"] != self._record["parts"]:
+                    raise InputError(f"{self._folder.path} now holds another run")
+                stored.figures(entry["id"]).update(figures)
+                self._folder.write_record(stored._record)
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Writes the run folder. One that holds another run is kept unless `overwrite`."""
+        parts = {name: self._read_part(name) for name in self._record["parts"]}
+        destination = RunFolder(Path(folder))
+        with destination.claimed(self._record["request"], overwrite) as existing:
+            if existing is not None and "front" in existing and existing["front"] != self.summary:
+                raise InputError(f"{folder} holds another run; choose another folder, or pass overwrite=True")
+            destination.write(self._record, parts)
+
+    def _load(self, part: str) -> Any:
+        from axcgen import storage
+
+        content = self._read_part(part)
+        try:
+            return storage.loads(content)
+        except Exception as error:
+            raise InputError(
+                f"the run is damaged, or from a newer axcgen: {part} can't be read ({error})"
+            ) from error
+
+
+def open_run(folder: str | Path) -> Run:
+    source = RunFolder(Path(folder))
+    record = source.read_record()
+    if "front" not in record:
+        raise InputError(f"{folder}: the run is unfinished; repeat its explore command to resume it")
+    return Run(record, lambda name: source.read_part(name, record["parts"][name]), source)

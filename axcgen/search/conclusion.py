@@ -1,0 +1,87 @@
+"""Turns a finished search into a front: chosen, measured, and only then shown the held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from axcgen.design import Design
+from axcgen.progress import progress
+from axcgen.search.fronts import choose_points, non_dominated
+from axcgen.search.heldout import heldout_figures
+from axcgen.search.loop import Search
+from axcgen.search.workers import Workers
+
+# Without a budget, the front's measurements may be expected to take this long, all cores' time added up.
+_MEASURING_SECONDS = 260.0
+_WRITING_SECONDS = 0.5  # kept back from a budget, to store the run
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    points: list[dict[str, Any]]  # cheapest first, the exact design last
+    designs: dict[str, Design]  # by id
+    statistics: dict[str, Any]
+    # For each design scored: its estimated loss, its loss as last known, and the rows scored.
+    trace: np.ndarray
+
+
+def conclude(search: Search) -> Conclusion:
+    task, archive, costs = search.task, search.archive, search.costs
+    trusted = archive.entries[archive.trusted()]
+    chosen = choose_points(trusted["cost"], trusted["steering"], trusted["loss"], costs.estimate(task.exact))
+    indices = archive.trusted()[chosen].tolist()
+    names = [*(archive.identities[index] for index in indices), "exact"]
+    losses = np.append(trusted["loss"][chosen], 0.0)
+
+    scorer, workers = task.scorer(task.heldout.codes), Workers(search.jobs)
+    designs = [*workers.map(search.design, indices), task.exact]
+    answers = workers.map(lambda design: scorer.answers(design, 0, len(task.heldout)), designs)
+    workers.close()
+    if costs.can_measure:
+        _measure(search, dict(zip(names, designs, strict=True)))
+
+    prices = np.array(
+        [
+            costs.measured.get(name, costs.estimate(design))
+            for name, design in zip(names, designs, strict=True)
+        ]
+    )
+    useful = np.flatnonzero((prices[:-1] < prices[-1]) & (prices[:-1] <= task.max_cost))
+    kept = [*useful[non_dominated(prices[useful], losses[useful])].tolist(), len(names) - 1]
+    points = []
+    for place, at in enumerate(kept, 1):
+        exact, measured = names[at] == "exact", names[at] in costs.measured
+        point = {"id": "exact" if exact else f"p{place:02}", "exact": exact}
+        point |= {"accuracy": search.estimator.exact_accuracy - float(losses[at]), "loss": float(losses[at])}
+        point |= heldout_figures(answers[at], answers[-1], task.heldout.labels)
+        point["cost"] = round(prices[at]) if task.pricing.objective == "luts" else float(prices[at])
+        point["cost_source"] = "yosys" if measured else task.pricing.source
+        points.append(point | designs[at].describe() | ({"heldout_margin": 0.0} if exact else {}))
+
+    scored = archive.entries[: len(archive)]
+    statistics = {
+        "candidates": len(archive),
+        "rows": len(task.search),
+        "rows_per_candidate": float(scored["rows"].mean()),
+        "seconds": search.seconds,
+        "generations": search.generations,
+        "heldout_rows": len(task.heldout),
+    }
+    if costs.can_measure:
+        statistics |= {"yosys_seconds": costs.seconds, "yosys_runs": len(costs.measured)}
+        if (correlation := costs.rank_correlation()) is not None:
+            statistics["cost_rank_correlation"] = correlation
+    trace = np.stack([scored["estimated_loss"], scored["loss"], scored["rows"]], axis=1).astype(np.float32)
+    return Conclusion(
+        points, {point["id"]: designs[at] for point, at in zip(points, kept, strict=True)}, statistics, trace
+    )
+
+
+def _measure(search: Search, designs: dict[str, Design]) -> None:
+    costs, deadline = search.costs, search.deadline
+    if deadline is None:
+        seconds = np.cumsum([costs.typical_seconds(costs.estimate(design)) for design in designs.values()])
+        designs = dict(list(designs.items())[: np.searchsorted(seconds, _MEASURING_SECONDS)])
+    with progress("Measuring the front with Yosys") as report:
+        costs.measure(designs, None if deadline is None else deadline - _WRITING_SECONDS, report)

@@ -1,0 +1,55 @@
+"""Pareto fronts of two figures that are both better when lower."""
+
+import numpy as np
+
+MOST_POINTS = 24
+_MOST_CONSIDERED = 1200
+
+
+def non_dominated(cost: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """The indices of the front, cheapest first. Of equal points, the first is kept."""
+    order = np.lexsort((loss, cost))
+    losses = loss[order]
+    improves = np.ones(len(order), bool)
+    improves[1:] = losses[1:] < np.minimum.accumulate(losses)[:-1]
+    return order[improves]
+
+
+def coverage(a: np.ndarray, b: np.ndarray) -> float:
+    """C(A, B): the share of B's points, rows of (cost, loss), that a point of A equals or dominates."""
+    return float((a[:, None] <= b[None]).all(axis=2).any(axis=0).mean())
+
+
+def choose_points(cost: np.ndarray, steering: np.ndarray, loss: np.ndarray, exact_cost: float) -> np.ndarray:
+    """At most `MOST_POINTS` indices, cheapest first, along which `steering` and `loss` both fall.
+
+    Of all such chains this one dominates the largest area, on scales that stretch low costs and low
+    losses. So a cheap point that was merely lucky in its loss can't push the better ones off the front.
+    """
+    cheaper = np.flatnonzero(cost < exact_cost)
+    if not len(cheaper):
+        return cheaper
+    front = cheaper[non_dominated(cost[cheaper], steering[cheaper])]
+    behind = steering[cheaper] - steering[front][np.searchsorted(cost[front], cost[cheaper], "right") - 1]
+    near = cheaper[np.argsort(behind, kind="stable")[:_MOST_CONSIDERED]]
+    near = near[np.argsort(cost[near], kind="stable")]
+
+    across = np.log(np.append(cost[near], exact_cost) + 1e-3 * cost[near].max() + 1e-12)
+    level = np.log(steering[near] - steering[near].min() + 1)
+    height = level.max() + 0.1 - level
+    follows = (cost[near] > cost[near, None]) & (steering[near] < steering[near, None])
+    follows &= loss[near] < loss[near, None]
+    step = np.where(follows, (across[:-1] - across[:-1, None]) * height[:, None], -np.inf)
+    alone = (across[-1] - across[:-1]) * height
+    area, successors = alone, []
+    for _ in range(MOST_POINTS - 1):
+        onward = step + area
+        best = onward.max(axis=1)
+        successors.append(np.where(best > alone, onward.argmax(axis=1), -1))
+        area = np.maximum(best, alone)
+    chain = [int(area.argmax())]
+    for successor in reversed(successors):
+        if successor[chain[-1]] < 0:
+            break
+        chain.append(int(successor[chain[-1]]))
+    return near[chain]

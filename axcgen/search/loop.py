@@ -1,0 +1,191 @@
+"""The generations of a search: propose, estimate, confirm, select, and now and then recalibrate."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from axcgen.options import ExploreOptions, core_count
+from axcgen.search.archive import Archive
+from axcgen.search.costs import CostModel
+from axcgen.search.estimators import Trial, choose_estimator
+from axcgen.search.evolution import MUTATION, Evolution
+from axcgen.search.fronts import MOST_POINTS
+from axcgen.search.journal import Journal
+from axcgen.search.task import Task
+from axcgen.search.workers import Workers
+
+_CALIBRATION_GENERATIONS = (2, 16, 64)
+_CALIBRATION_DESIGNS = 4
+_CALIBRATION_SECONDS = 5.0  # the most that one of them may be expected to take
+_CALIBRATION_SHARE = 0.06  # of a budget, for each round
+# With a budget and no --generations, a search that hasn't settled may go on for this many times the usual.
+_GENERATIONS_WITHIN_BUDGET = 10
+
+
+class Search:
+    def __init__(self, task: Task, options: ExploreOptions, journal: Journal, deadline: float | None) -> None:
+        """`deadline`, on `time.time`'s clock, is when the whole command must be done."""
+        self.task, self.options, self.deadline = task, options, deadline
+        self.jobs = core_count(options.jobs)
+        self.estimator = choose_estimator(task, options)
+        self.costs = CostModel(task.pricing, journal, self.jobs)
+        self.archive = Archive(
+            len(task.space.upper),
+            self.costs.weights,
+            self.estimator.rows,
+            task.disagreement_weight,
+            task.max_cost,
+        )
+        self.generations = 0
+        self.seconds = 0.0
+        self._journal = journal
+        self._workers = Workers(self.jobs)
+        self._index_of_genes: dict[bytes, int] = {}
+
+        size, upper = options.population or task.population, np.asarray(task.space.upper, np.int64)
+        first = np.asarray(task.space.first_population(size, np.random.default_rng(options.seed)), np.int64)
+        # The paper mutates a tenth of the genes, which in a long genome undoes what was found.
+        mutation = MUTATION if options.method == "paper" else min(MUTATION, 2 / max(len(upper), 1))
+        self._evolution = Evolution(upper, first, size, options.seed, mutation)
+        # A journal from another version of the space would describe other designs.
+        probes = [task.space.design(genes) for genes in (first[0], first[-1])]
+        self._history = xxhash.xxh3_64(" ".join(map(task.space.identity, probes)).encode())
+        task.pricing.terms(probes[0])
+        self.estimator.estimate(probes[-1])
+
+    def run(self, report: Callable[[float], None]) -> None:
+        options, started = self.options, time.time()
+        most = options.generations or self.task.generations * (
+            _GENERATIONS_WITHIN_BUDGET if options.budget else 1
+        )
+        may_settle = options.generations is None or options.method == "paper"
+        try:
+            while self.generations < most and not (may_settle and self._evolution.has_settled):
+                replayed = self._step()
+                if self.generations in _CALIBRATION_GENERATIONS and self.generations < most:
+                    self._calibrate()
+                done = self.generations / most
+                if self.deadline is not None and not replayed:
+                    done = max(done, (time.time() - started) / max(self._last_start() - started, 1e-9))
+                report(done)
+                if done >= 1:
+                    break
+        finally:
+            self._workers.close()
+
+    def design(self, index: int) -> Any:
+        return self.task.space.design(self.archive.entries["genes"][index].astype(np.int64))
+
+    def _step(self) -> bool:
+        """One generation. True if it was replayed from the journal."""
+        started, archive = time.perf_counter(), self.archive
+        proposed = self._evolution.propose()
+        self._history.update(proposed.tobytes() + self.costs.weights.tobytes())
+        key = f"generation {self._history.hexdigest()}"
+        fresh = {genes.tobytes(): genes for genes in proposed}
+        fresh = {name: genes for name, genes in fresh.items() if name not in self._index_of_genes}
+        genes = np.array(list(fresh.values()), np.int64).reshape(len(fresh), proposed.shape[1])
+
+        earlier = self._journal.recall(key)
+        if earlier is None:
+            identities, new = self._score(genes)
+        else:
+            identities = earlier["identities"]
+            firsts = self._firsts(identities)
+            new = archive.add(
+                list(firsts), genes[list(firsts.values())], earlier["terms"], earlier["figures"]
+            )
+            archive.front = archive.front_among(np.concatenate([archive.front, new]))
+        self._index_of_genes.update(zip(fresh, map(archive.index_of.__getitem__, identities), strict=True))
+
+        members, entries = np.concatenate([self._evolution.members, new]), archive.entries
+        objectives = np.stack([entries["cost"][members], entries["steering"][members]], axis=1)
+        if self.options.method != "paper":
+            # Spreads the population evenly over costs that span decades.
+            objectives[:, 0] = np.log(np.maximum(objectives[:, 0], 1e-9))
+        self._evolution.select(
+            members, entries["genes"][members].astype(np.int64), objectives, archive.violation(members)
+        )
+        self.generations += 1
+        if earlier is None:
+            seconds = time.perf_counter() - started
+            learned = {"terms": entries["terms"][new].tolist(), "figures": archive.figures(new).tolist()}
+            self._journal.record(key, {"identities": identities, "seconds": seconds, **learned})
+        self.seconds += time.perf_counter() - started if earlier is None else earlier["seconds"]
+        return earlier is not None
+
+    def _score(self, genes: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """Each row's design's identity, and the archive's indices of those that are new."""
+        archive, space = self.archive, self.task.space
+        # Threads share this, so that a design made twice in one generation is still scored once.
+        made: dict[str, Any] = {}
+
+        def make_and_estimate(its_genes: np.ndarray) -> str:
+            design = space.design(its_genes)
+            identity = space.identity(design)
+            if identity not in archive.index_of and made.setdefault(identity, design) is design:
+                made[identity] = (self.task.pricing.terms(design), self.estimator.estimate(design))
+            return identity
+
+        identities = self._workers.map(make_and_estimate, list(genes))
+        firsts = self._firsts(identities)
+        trials: list[Trial] = [made[identity][1] for identity in firsts]
+        estimates = [trial.loss for trial in trials]
+
+        def figures(at: int) -> tuple[float, ...]:
+            return estimates[at], trials[at].loss, trials[at].disagreement, trials[at].excess, trials[at].rows
+
+        start, terms = len(archive), [made[identity][0] for identity in firsts]
+        new = archive.add(
+            list(firsts), genes[list(firsts.values())], terms, list(map(figures, range(len(trials))))
+        )
+        # The search finds designs that fool the estimate, so none joins the front on an estimate alone.
+        while True:
+            front = archive.front_among(np.concatenate([archive.front, new]))
+            doubtful = front[~archive.is_confirmed(front)]
+            if not len(doubtful):
+                archive.front = front
+                return identities, new
+            self._workers.map(self.estimator.confirm, [trials[index - start] for index in doubtful])
+            archive.update(doubtful, [figures(index - start) for index in doubtful])
+
+    def _firsts(self, identities: list[str]) -> dict[str, int]:
+        """Where each identity that the archive lacks first occurs."""
+        firsts: dict[str, int] = {}
+        for at, identity in enumerate(identities):
+            if identity not in self.archive.index_of:
+                firsts.setdefault(identity, at)
+        return firsts
+
+    def _calibrate(self) -> None:
+        if not self.costs.can_measure:
+            return
+        archive, budget = self.archive, self.options.budget
+        allowance = None if budget is None else _CALIBRATION_SHARE * budget
+        limit = min(_CALIBRATION_SECONDS, (allowance or np.inf) / 2)
+        quick = archive.front[self.costs.typical_seconds(archive.entries["cost"][archive.front]) <= limit]
+        if len(quick):
+            spread = quick[np.linspace(0, len(quick) - 1, _CALIBRATION_DESIGNS).round().astype(int)]
+            designs = {archive.identities[index]: self.design(index) for index in spread}
+            self.costs.measure(designs, None if allowance is None else time.time() + allowance)
+            archive.reprice(self.costs.weights)
+
+    def _last_start(self) -> float:
+        """The latest time at which another generation still leaves enough to finish the front."""
+        assert self.deadline is not None and self.options.budget is not None
+        entries, points = self.archive.entries, min(len(self.archive.front), MOST_POINTS) + 1
+        seconds_a_row = self.seconds / max(entries["rows"][: len(self.archive)].sum(), 1)
+        seconds_a_design = self.seconds / max(len(self.archive), 1)
+        reserve = self.seconds / self.generations + points * (
+            seconds_a_design + len(self.task.heldout) * seconds_a_row
+        )
+        if self.costs.can_measure and len(self.archive.front):
+            measuring = (
+                self.costs.seconds_here(entries["cost"][self.archive.front]).mean() * points / self.jobs
+            )
+            measuring = 1.2 * measuring + self.costs.seconds_here(self.costs.estimate(self.task.exact))
+            reserve += min(measuring, 0.5 * self.options.budget)
+        return self.deadline - reserve
