@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from axcgen import storage
 from axcgen.design import Design
 from axcgen.eda import fpga
 from axcgen.eda.cache import cached, key_of, source_digest
+from axcgen.eda.deadline import Deadline
 from axcgen.eda.process import scratch_folder
 from axcgen.eda.rtl import Rtl
 from axcgen.eda.yosys import run_yosys, yosys_version
@@ -53,16 +53,6 @@ class Flow:
         library = self.liberty and Path(self.liberty).read_bytes()
         stimulus = storage.digest(beats) if self.target == "asic" else None
         return key_of(self, library, stimulus, yosys_version(self.system_yosys), source_digest())
-
-
-class Deadline:
-    """One time limit, shared by several tool runs."""
-
-    def __init__(self, seconds: float | None) -> None:
-        self._end = None if seconds is None else time.monotonic() + seconds
-
-    def left(self) -> float | None:
-        return None if self._end is None else max(self._end - time.monotonic(), 0.001)
 
 
 def synthesize_design(
@@ -110,7 +100,7 @@ def synthesize(
         from axcgen.eda.asic.flow import asic_figures
 
         key = key_of(rtl.text, rtl.manifest.get("blocks"), split, replace(flow, parts=False).key(beats))
-        return cached(key, lambda: asic_figures(rtl, flow, beats, split, deadline.left()))
+        return cached(key, lambda: asic_figures(rtl, flow, beats, split, deadline))
 
     result = measure(by_part)
     if flow.parts and not by_part:

@@ -1,0 +1,1 @@
+"""Area, delay and power in a Liberty cell library."""
