@@ -15,7 +15,7 @@ import numpy as np
 
 from axcgen.data.samples import Features, Samples
 from axcgen.errors import InputError
-from axcgen.kernels.graph import Graph, Op, Parameter, Signature, element_names, type_range
+from axcgen.kernels.graph import Graph, Op, Parameter, Signature, element_names
 from axcgen.kernels.traced import BUILTIN_STAND_INS, MAX_NODES, Recording, Traced, TracedArray
 from axcgen.options import ModelOptions
 
@@ -29,35 +29,29 @@ _TRACING = threading.RLock()
 Shape = int | Sequence[int]
 
 
-def unsigned(bits: int, shape: Shape = (), within: tuple[int, int] | None = None) -> Parameter:
-    """An unsigned input, or an array of them. `within` gives its lowest and highest value."""
-    return _parameter(bits, False, shape, within)
+def unsigned(bits: int, shape: Shape = ()) -> Parameter:
+    """An unsigned input, or an array of them."""
+    return _parameter(bits, False, shape)
 
 
-def signed(bits: int, shape: Shape = (), within: tuple[int, int] | None = None) -> Parameter:
-    """A two's complement input, or an array of them. `within` gives its lowest and highest value."""
-    return _parameter(bits, True, shape, within)
+def signed(bits: int, shape: Shape = ()) -> Parameter:
+    """A two's complement input, or an array of them."""
+    return _parameter(bits, True, shape)
 
 
-def _parameter(bits: int, is_signed: bool, shape: Shape, within: tuple[int, int] | None) -> Parameter:
+def _parameter(bits: int, is_signed: bool, shape: Shape) -> Parameter:
     if bits not in range(1, MAX_INPUT_BITS + 1):
         raise InputError(f"an input has 1 to {MAX_INPUT_BITS} bits, not {bits!r}")
     sizes = np.atleast_1d(np.array(shape, object)).tolist()
     if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
         raise InputError(f"a shape is made of positive integers, not {shape!r}")
-    lowest, highest = type_range(int(bits), is_signed)
-    low, high = map(int, within or (lowest, highest))
-    if not lowest <= low < high <= highest:
-        raise InputError(f"within must be a range inside {lowest} to {highest}, not {within}")
-    return Parameter(bits=int(bits), signed=is_signed, shape=tuple(map(int, sizes)), low=low, high=high)
+    return Parameter(bits=int(bits), signed=is_signed, shape=tuple(map(int, sizes)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Trace:
     signature: Signature
     graph: Graph
-    # "file:line" for each division node.
-    origins: dict[int, str]
 
     @cached_property
     def node_names(self) -> list[str]:
@@ -96,6 +90,10 @@ class Kernel:
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return self.function(*arguments, **named)
 
+    def __getstate__(self) -> dict[str, Trace]:
+        """A run knows a kernel by its pickle. That holds the graph alone, without anything cached."""
+        return {"trace": Trace(signature=replace(self.trace.signature), graph=replace(self.trace.graph))}
+
     @property
     def features(self) -> Features:
         return self.trace.signature.features
@@ -111,7 +109,7 @@ class Kernel:
     @cached_property
     def trace(self) -> Trace:
         code = self.function.__code__
-        recording = Recording(code.co_filename)
+        recording = Recording()
         arguments = {each.name: _argument(recording, each) for each in self.parameters}
         with blaming(code.co_filename, code.co_firstlineno):
             with _traceable_builtins():
@@ -120,12 +118,8 @@ class Kernel:
             if not values:
                 raise InputError("the kernel returns nothing")
             outputs = [recording.node_of(value) for value in values]
-        graph = recording.finish(outputs)
-        return Trace(
-            signature=Signature(parameters=self.parameters, output_names=tuple(names)),
-            graph=graph,
-            origins=_origins(recording, outputs, graph),
-        )
+        signature = Signature(parameters=self.parameters, output_names=tuple(names))
+        return Trace(signature=signature, graph=recording.finish(outputs))
 
 
 def kernel(function: None = None, /, **types: Parameter) -> Callable[[Callable[..., Any]], Kernel]:
@@ -180,13 +174,3 @@ def _flatten(name: str, result: Any) -> tuple[list[str], list[Any]]:
         return ([], []) if result is None else ([name], [result])
     names = [each.replace("][", ",") for part in parts for each in part[0]]
     return names, [value for part in parts for value in part[1]]
-
-
-def _origins(recording: Recording, outputs: list[int], graph: Graph) -> dict[int, str]:
-    if not recording.division_lines:
-        return {}
-    # Finishing drops unused nodes but keeps the order of the rest.
-    kept = Graph.of(recording.nodes, (), outputs).cone(outputs)
-    lines = [recording.division_lines[at] for at in kept if recording.nodes[at].op == Op.DIV]
-    divisions = np.flatnonzero(graph.rows[:, 0] == Op.DIV).tolist()
-    return {at: f"{recording.filename}:{line}" for at, line in zip(divisions, lines, strict=True)}

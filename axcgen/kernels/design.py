@@ -10,7 +10,7 @@ import numpy as np
 
 from axcgen.data.samples import Features, Label, Samples
 from axcgen.data.word import Column, InputWord
-from axcgen.kernels.graph import Graph, Signature, type_range
+from axcgen.kernels.graph import Graph, Signature
 from axcgen.options import CircuitOptions, ModelOptions
 from axcgen.storage import stored
 
@@ -66,8 +66,7 @@ class KernelDesign:
         return run(self._program, np.require(codes, np.int64, "CW"))
 
     def beats(self, codes: np.ndarray) -> np.ndarray:
-        lowest = [type_range(each.bits, each.signed)[0] for each in self.signature.input_parameters]
-        return self.word.beats(codes - np.array(lowest))
+        return self.word.beats(codes - self.signature.limits[0])
 
     def circuit(self, options: CircuitOptions) -> Circuit:
         from axcgen.kernels.circuit import kernel_circuit

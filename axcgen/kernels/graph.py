@@ -54,10 +54,6 @@ class Node(NamedTuple):
     def bits(self) -> int:
         return bits_for(self.low, self.high)
 
-    @property
-    def type(self) -> str:
-        return f"{'s' if self.low < 0 else 'u'}{self.bits}"
-
 
 def bits_for(low: int, high: int) -> int:
     """The width that holds a range, in two's complement if `low` is negative."""
@@ -86,8 +82,14 @@ class Parameter:
     bits: int
     signed: bool
     shape: tuple[int, ...]
-    low: int
-    high: int
+
+    @property
+    def low(self) -> int:
+        return type_range(self.bits, self.signed)[0]
+
+    @property
+    def high(self) -> int:
+        return type_range(self.bits, self.signed)[1]
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:

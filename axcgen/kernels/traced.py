@@ -1,7 +1,6 @@
 """The values that a kernel's function is called with. Arithmetic on them records a graph."""
 
 import math
-import sys
 from builtins import max, min  # noqa: UP029 - the real ones, which tracing stands in for
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -11,7 +10,7 @@ import numpy as np
 
 from axcgen.errors import InputError
 from axcgen.kernels.builder import Builder
-from axcgen.kernels.graph import Op, Table, bits_for
+from axcgen.kernels.graph import Table, bits_for
 
 MAX_NODES = 500_000
 MAX_TABLE_ENTRIES = 1 << 16
@@ -27,13 +26,11 @@ _CONVERSION = (
 
 
 class Recording(Builder):
-    """A builder that also notes the user's line of each division, for later messages."""
+    """A builder that takes the user's values and keeps to the limits."""
 
-    def __init__(self, filename: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.filename = filename
-        self.division_lines: list[int] = []
-        self.tables_made: dict[tuple[object, int, int], int] = {}
+        self.table_numbers: dict[tuple[object, int], int] = {}
 
     def node_of(self, value: object) -> int:
         if type(value) is Traced:
@@ -56,17 +53,12 @@ class Recording(Builder):
         return Traced(self, at)
 
     def div(self, left: int, right: int) -> int:
-        count = len(self.nodes)
         try:
-            at = super().div(left, right)
+            return super().div(left, right)
         except ZeroDivisionError as error:
-            raise InputError(f"the divisor can be zero: {error}; use max(divisor, 1)") from None
-        if at >= count and self.nodes[at].op == Op.DIV:
-            frame = sys._getframe()
-            while frame.f_back and frame.f_code.co_filename != self.filename:
-                frame = frame.f_back
-            self.division_lines += [0] * (at - len(self.division_lines)) + [frame.f_lineno]
-        return at
+            raise InputError(
+                f"the divisor can be zero, as it is or once bits are dropped: {error}; use max(divisor, 1)"
+            ) from None
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -233,7 +225,7 @@ def lookup(table: Callable[[int], int] | Sequence[int], x: Any) -> Any:
     if not callable(table) and not 0 <= low <= high < len(table):
         raise InputError(f"the index runs from {low} to {high}, but the table has {len(table)} entries")
     entries = tuple(map(table, range(low, high + 1)) if callable(table) else table[low : high + 1])
-    number = recording.tables_made.setdefault((entries, low, high), len(recording.tables))
+    number = recording.table_numbers.setdefault((entries, low), len(recording.tables))
     if number == len(recording.tables):
         for entry in entries:
             if not isinstance(entry, int | np.integer) or int(entry).bit_length() > MAX_VALUE_BITS:

@@ -125,7 +125,6 @@ def sweep(
             samples=samples or DEFAULT_SAMPLES,
             seed=seed,
         )
-        question.check_divisors()
         if method == "simulate" and samples is None:
             question = replace(question, samples=default_samples(question))
         # What evidence means depends on alpha.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from axcgen.kernels.graph import Graph, Op
+from axcgen.kernels.graph import Graph, Node, Op
 from axcgen.kernels.reference import evaluate
 
 # Past these, sampling is quicker.
@@ -59,7 +59,7 @@ class Distribution:
 
 
 def distribution(graph: Graph, root: int) -> Distribution:
-    return _of_sum(graph, *_linear_form(graph, {root: 1}))
+    return _of_sum(graph, *linear_form(graph.nodes, {root: 1}))
 
 
 def enumerate_all(graph: Graph, roots: Sequence[int]) -> Sequence[np.ndarray]:
@@ -79,21 +79,21 @@ def _check_span(span: int) -> None:
         raise TooLarge
 
 
-def _linear_form(graph: Graph, weights: Terms) -> tuple[Terms, int]:
+def linear_form(nodes: Sequence[Node], weights: Terms) -> tuple[Terms, int]:
     """Multiplies out a weighted sum of nodes, down to inputs, non-linear nodes and a constant."""
     weights, terms, constant = dict(weights), {}, 0
     # Later nodes first, so that each one's weight is whole before it is passed on.
     waiting = sorted(-at for at in weights)
     while waiting:
         at = -heapq.heappop(waiting)
-        node, weight = graph.nodes[at], weights[at]
+        node, weight = nodes[at], weights[at]
         shares = []
         if node.op in (Op.ADD, Op.SUB):
             shares = [(node.left, weight), (node.right, weight if node.op == Op.ADD else -weight)]
         elif node.op == Op.SHL:
             shares = [(node.left, weight << node.value)]
-        elif node.op == Op.MUL and graph.nodes[node.right].op == Op.CONSTANT:
-            shares = [(node.left, weight * graph.nodes[node.right].value)]
+        elif node.op == Op.MUL and nodes[node.right].op == Op.CONSTANT:
+            shares = [(node.left, weight * nodes[node.right].value)]
         elif node.low == node.high:
             constant += weight * node.low
         elif weight:
@@ -151,8 +151,8 @@ def _difference_of_quotients(graph: Graph, first: int, second: int) -> Distribut
     if a.op == Op.DIV and not 0 < graph.nodes[a.right].low == graph.nodes[a.right].high:
         return None
     divisor = 1 << a.value if a.op == Op.SHR else graph.nodes[a.right].value
-    base, offset = _linear_form(graph, {b.left: 1})
-    change = _linear_form(graph, {a.left: 1, b.left: -1})
+    base, offset = linear_form(graph.nodes, {b.left: 1})
+    change = linear_form(graph.nodes, {a.left: 1, b.left: -1})
     if divisor > MAX_SPAN or set(graph.support(base)) & set(graph.support(change[0])):
         return None
     # Remainders add around a circle. Counting which can occur keeps the worst error exact.

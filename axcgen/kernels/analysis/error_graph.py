@@ -1,9 +1,11 @@
 """Rewrites a kernel as one graph whose inputs are independent and uniform and whose outputs are errors."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
+from axcgen.kernels.analysis.distributions import linear_form
 from axcgen.kernels.analysis.question import Question, impossible_evidence
 from axcgen.kernels.builder import Builder, product_range
 from axcgen.kernels.graph import NO_OPERAND, Graph, Op
@@ -23,9 +25,6 @@ def error_graph(question: Question, roots: Sequence[int]) -> tuple[Graph, list[t
     for at in graph.support(cone):
         node, bits = graph.nodes[at], question.drops[at]
         step = 1 << bits
-        if node.low % step or (node.high + 1) % step:
-            parts[at] = (builder.input(node.low, node.high),)
-            continue
         least, most = 0, step - 1
         if at in question.evidence:
             conditions.remove(at)
@@ -42,31 +41,34 @@ def error_graph(question: Question, roots: Sequence[int]) -> tuple[Graph, list[t
         if node.op != Op.INPUT:
             for copies in (exact, rough):
                 copies[at] = builder.copy(node, copies[node.left], copies[node.right])
-        elif len(parts[at]) == 1:
-            exact[at], rough[at] = parts[at][0], builder.drop(parts[at][0], question.drops[at])
         else:
             rough[at] = builder.shl(parts[at][0], question.drops[at])
             exact[at] = builder.add(rough[at], parts[at][1])
     errors = [builder.sub(exact[at], rough[at]) for at in [*roots, *conditions]]
+    if conditions:
+        # With fewer inputs left, the errors can more often be enumerated together.
+        errors = [_multiplied_out(builder, at) for at in errors]
     return builder.finish(errors), [question.allowed_errors(at) for at in conditions]
+
+
+def _multiplied_out(builder: Builder, at: int) -> int:
+    terms, constant = linear_form(builder.nodes, {at: 1})
+    products = (builder.mul(term, builder.constant(weight)) for term, weight in terms.items())
+    return reduce(builder.add, products, builder.constant(constant))
 
 
 def worst_errors(question: Question, roots: Sequence[int]) -> list[int]:
     """For each root, a magnitude that its error never passes, by interval arithmetic."""
     graph = question.trace.graph
     errors: dict[int, tuple[int, int]] = {NO_OPERAND: (0, 0)}
-    # Ranges that hold the approximate values too.
-    builder = Builder(graph.tables)
-    copies = {NO_OPERAND: NO_OPERAND}
     for at in graph.cone(roots):
         node = graph.nodes[at]
         if node.op == Op.INPUT:
-            step = 1 << question.drops[at]
-            copies[at], errors[at] = builder.input(node.low // step * step, node.high), (0, step - 1)
+            errors[at] = 0, (1 << question.drops[at]) - 1
             continue
-        copies[at] = builder.copy(node, copies[node.left], copies[node.right])
         a, b = errors[node.left], errors[node.right]
-        left, right, own = (builder.nodes[copies[each]][4:6] for each in (node.left, node.right, at))
+        # An input without its low bits is still an input, so these ranges hold the approximate values too.
+        left, right, own = (graph.nodes[each][4:6] for each in (node.left, node.right, at))
         largest = max(-a[0], a[1])
         match node.op:
             case _ if a == b == (0, 0):

@@ -9,9 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from axcgen.errors import InputError
-from axcgen.kernels.builder import Builder
 from axcgen.kernels.declaration import Trace
-from axcgen.kernels.graph import Op
 
 CLASSES = "PAU"
 CONFIDENCE = 0.999
@@ -105,28 +103,6 @@ class Question:
             if place_of_output[-1] == len(roots):
                 roots.append(root)
         return roots, place_of_output
-
-    def check_divisors(self) -> None:
-        """Dropping bits can take an input below a range that was declared with `within`."""
-        graph = self.trace.graph
-        inputs = graph.nodes[: graph.input_count]
-        if not self.trace.origins or not any(node.low % (1 << self.drops[node.value]) for node in inputs):
-            return
-        builder = Builder(graph.tables)
-        for node in inputs:
-            builder.input(node.low, node.high)
-        copies = {-1: -1}
-        for at, node in enumerate(graph.nodes):
-            try:
-                if node.op == Op.INPUT:
-                    copies[at] = builder.drop(at, self.drops[at])
-                else:
-                    copies[at] = builder.copy(node, copies[node.left], copies[node.right])
-            except ZeroDivisionError as error:
-                raise InputError(
-                    f"{self.trace.origins[at]}: the divisor can be zero once bits are dropped: {error}; "
-                    "drop fewer bits or use max(divisor, 1)"
-                ) from None
 
 
 def parse_drops(trace: Trace, drop: Drop) -> list[int]:
