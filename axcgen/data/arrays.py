@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from axcgen.data.unpacking import MAX_UNPACKED_BYTES, check_archive, file_content
+from axcgen.data.unpacking import MAX_UNPACKED_BYTES, check_archive, content_of, unpacked
 from axcgen.errors import InputError
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -46,7 +46,7 @@ def read_idx(path: Path, content: bytes, need_labels: bool) -> Arrays:
         raise InputError("it holds labels; give the file of images, with this one beside it")
     labels_path = path.with_name(re.sub("idx[2-4]", "idx1", path.name.replace("images", "labels")))
     if labels_path != path and labels_path.is_file():
-        return x, _idx_array(file_content(labels_path))
+        return x, _idx_array(content_of(unpacked(labels_path)))
     if need_labels:
         name = "with 'labels' for 'images' in its name" if labels_path == path else labels_path.name
         raise InputError(f"its labels must be in a file beside it, {name}")

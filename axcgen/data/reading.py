@@ -12,7 +12,7 @@ from axcgen.data import arrays
 from axcgen.data.labels import labels_of_array, labels_of_text
 from axcgen.data.matching import pick_columns
 from axcgen.data.samples import Features, Samples, label_positions
-from axcgen.data.unpacking import blaming, file_content
+from axcgen.data.unpacking import blaming, content_of, unpacked
 from axcgen.errors import InputError
 
 MAX_FILE_BYTES = 8 << 30
@@ -60,13 +60,13 @@ def _of_file(path: Path, features: Features | None, label: str | None, has_label
 
     if path.suffix.lower() in (".npz", ".npy"):
         x, y = (arrays.read_npz if path.suffix.lower() == ".npz" else arrays.read_npy)(path)
-    elif arrays.is_idx(content := file_content(path)):
-        x, y = arrays.read_idx(path, content, bool(has_label))
+    elif arrays.is_idx(content_of(source := unpacked(path), 8)):
+        x, y = arrays.read_idx(path, content_of(source), bool(has_label))
     else:
         from axcgen.data.table_files import read_table
         from axcgen.data.table_samples import samples_of_table
 
-        return samples_of_table(read_table(path, content), features, label, has_label=has_label)
+        return samples_of_table(read_table(path, source), features, label, has_label=has_label)
     return _labelled(_of_object(x, features, None, False), y)
 
 

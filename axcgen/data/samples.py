@@ -1,5 +1,6 @@
 """Samples in memory, whatever file or object they came from."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -76,12 +77,12 @@ class Samples:
 def label_positions(labels: Sequence[Label], among: Sequence[Label]) -> list[int]:
     """Matches by spelling, or else by meaning, so that 1, "1.0" and True are one label. -1 for none."""
     by_spelling = {str(label): at for at, label in enumerate(among)}
-    by_meaning = {_meaning(label): at for at, label in enumerate(among)}
-    return [by_spelling.get(str(label), by_meaning.get(_meaning(label), -1)) for label in labels]
+    by_meaning = {meaning_of(label): at for at, label in enumerate(among)}
+    return [by_spelling.get(str(label), by_meaning.get(meaning_of(label), -1)) for label in labels]
 
 
-def _meaning(label: Label) -> str | float:
-    text = str(label).strip().casefold()
+def meaning_of(label: Label) -> str | float:
+    text = unicodedata.normalize("NFKC", str(label)).strip().casefold()
     try:
         return float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:

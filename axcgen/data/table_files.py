@@ -11,25 +11,38 @@ import polars as pl
 from axcgen.data.delimited import read_delimited
 from axcgen.data.layout import LOOKAHEAD_ROWS, find_layout
 from axcgen.data.table import Table, table_of_frame
-from axcgen.data.unpacking import MAX_UNPACKED_BYTES, check_archive
+from axcgen.data.unpacking import MAX_UNPACKED_BYTES, check_archive, content_of
 from axcgen.errors import InputError
 
+MAX_CELLS = 500_000_000
 _ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\S.*)""", re.IGNORECASE)
 
 
-def read_table(path: Path, content: bytes) -> Table:
+def read_table(path: Path, source: Path | bytes) -> Table:
+    magic = content_of(source, 4)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if content.startswith(b"PAR1"):
-        return table_of_frame(pl.read_parquet(content))
+    if magic == b"PAR1":
+        return _read_parquet(source)
     if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-        if content.startswith(b"PK"):
+        if magic == b"PK\3\4":
             check_archive(path, MAX_UNPACKED_BYTES)
-        return _read_sheet(content)
+        return _read_sheet(content_of(source))
     if suffix == ".arff":
-        return _read_arff(content.decode("utf-8-sig"))
-    if suffix in (".parquet", ".zip", ".json") or content.startswith(b"PK\3\4"):
+        return _read_arff(content_of(source).decode("utf-8-sig"))
+    if suffix in (".parquet", ".zip", ".json") or magic == b"PK\3\4":
         raise InputError("it is not CSV, a spreadsheet, Parquet, ARFF, .npz or IDX, or it is damaged")
-    return read_delimited(content)
+    return read_delimited(source)
+
+
+def _read_parquet(source: Path | bytes) -> Table:
+    try:
+        scan = pl.scan_parquet(source, glob=False)
+        cells = scan.select(pl.len()).collect().item() * len(scan.collect_schema())
+        if cells > MAX_CELLS:
+            raise InputError(f"the table has {cells:,} cells; the limit is {MAX_CELLS:,}")
+        return table_of_frame(scan.collect())
+    except pl.exceptions.PanicException:
+        raise InputError("the Parquet file is damaged") from None
 
 
 def _read_sheet(content: bytes) -> Table:

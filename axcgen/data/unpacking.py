@@ -11,13 +11,21 @@ from axcgen.errors import InputError, ToolError
 MAX_UNPACKED_BYTES = 1 << 30
 
 
-def file_content(path: Path) -> bytes:
+def content_of(source: Path | bytes, size: int | None = None) -> bytes:
+    if isinstance(source, bytes):
+        return source[:size]
+    with source.open("rb") as file:
+        return file.read(size)
+
+
+def unpacked(path: Path) -> Path | bytes:
+    """A plain file stays on disk, where Polars reads it fastest. A gzip file or a pipe comes into memory."""
     with path.open("rb") as file:
         if not file.peek(2).startswith(b"\x1f\x8b"):
-            return file.read()
+            return path if path.is_file() else file.read()
         pieces = []
-        with gzip.open(file) as unpacked:
-            while piece := unpacked.read(MAX_UNPACKED_BYTES // 64):
+        with gzip.open(file) as stream:
+            while piece := stream.read(MAX_UNPACKED_BYTES // 64):
                 pieces.append(piece)
                 if len(pieces) > 64:
                     raise InputError("it unpacks to more than the limit of 1 GiB; unpack it first")

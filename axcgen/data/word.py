@@ -4,8 +4,9 @@ A *code* is a column's bit pattern. A *key* is a code rearranged so that keys, a
 are in the order of the values; the code of a missing value has the highest key that occurs.
 """
 
+import logging
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -168,6 +169,14 @@ class InputWord:
         return entries
 
 
+@cache
+def _note_unknown_category(name: str, text: str) -> None:
+    """Cached, so that it is said once."""
+    logging.getLogger("axcgen").info(
+        f"Column {name!r} has categories that the model lacks, such as {text!r}."
+    )
+
+
 def _as_numbers(column: Column, values: np.ndarray, texts: tuple[str, ...] | None) -> np.ndarray:
     """A column's values, with the data's categories renumbered as the word's."""
     if column.categories is None:
@@ -183,8 +192,10 @@ def _as_numbers(column: Column, values: np.ndarray, texts: tuple[str, ...] | Non
     codes = np.array(label_positions(texts, column.categories), np.int64)
     if texts and (codes < 0).all() and "".join(column.categories).isdecimal() and texts[-1][:1].isalpha():
         raise InputError(
-            f"the model knows the categories of {column.name!r} only by number, but the data has {texts[-1]!r}"
+            f"the model's categories of {column.name!r} are numbers, but the data has {texts[-1]!r}"
         )
+    if (codes < 0).any():
+        _note_unknown_category(column.name, texts[codes.argmin()])
     renumbered = np.full(len(values), np.nan)
     renumbered[present] = np.where(codes < 0, len(column.categories), codes)[indices]
     return renumbered

@@ -1,5 +1,6 @@
 """Combines a PMML file's trees as its segmentations say."""
 
+import gc
 import logging
 import math
 from collections.abc import Callable, Hashable
@@ -38,7 +39,17 @@ Shares = tuple[tuple[int, float], ...]
 
 
 def read(path: Path, options: ModelOptions) -> Forest:
-    root = parse(path)
+    # A large file makes millions of objects and no cycles, which the collector would walk again and again.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _forest(parse(path))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _forest(root: Element) -> Forest:
     parts = children(root, ("DataDictionary", "TransformationDictionary", "TreeModel", "MiningModel"))
     models = [part for part in parts if part.tag in _PARTS]
     if len(models) != 1:
@@ -197,7 +208,7 @@ class _Import:
         ]
         if self._lowering.branches.skips_inputs:
             logging.getLogger("axcgen").info(
-                "The PMML model has no answer for some inputs, such as missing values; the circuit gives them a class."
+                "Where the PMML has no answer, as for some missing values, the circuit still gives a class."
             )
         return fold(forest, features, replace(self._word, columns=tuple(columns)))
 
