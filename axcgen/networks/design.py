@@ -14,6 +14,7 @@ import numpy as np
 from axcgen.data.samples import Features, Label, Samples
 from axcgen.networks.inputs import Input
 from axcgen.networks.layers import Convolution, Layer, Shape
+from axcgen.networks.scaling import check_range
 from axcgen.options import CircuitOptions, ModelOptions
 from axcgen.storage import stored
 
@@ -68,7 +69,9 @@ class Network:
         return self.with_layers(replace(c, multiplier=multiplier, swapped=False) for c in self.convolutions)
 
     def for_samples(self, samples: Samples, options: ModelOptions) -> Network:
-        return replace(self, input=self.input.with_options(options))
+        source = self.input.with_options(options)
+        check_range(source, samples)
+        return replace(self, input=source)
 
     def encode(self, samples: Samples) -> np.ndarray:
         return self.input.encode(samples)
@@ -98,6 +101,13 @@ class Network:
         from axcgen.networks.circuit.plan import Plan
 
         return str(Plan(self, options))
+
+    def multiplier_energy(self) -> float:
+        """Each layer's MACs times its multiplier's estimated power, summed."""
+        from axcgen.multipliers.catalog import estimated
+
+        powers = estimated(tuple(layer.multiplier for layer in self.convolutions)).power
+        return float(powers @ [layer.macs for layer in self.convolutions])
 
     def probe_beats(self, codes: np.ndarray, options: CircuitOptions) -> list[np.ndarray]:
         """What each layer's output stream carries in the accelerator: one code a beat."""

@@ -5,6 +5,7 @@ A tensor is H x W x C int8 codes; `apply` takes and returns a batch of them, N x
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -121,6 +122,13 @@ class Add(Layer):
     terms: np.ndarray  # int64, 2 x 256
     requantisation: Requantisation  # one ratio
 
+    @property
+    def line(self) -> tuple[np.ndarray, float]:
+        """The two slopes and the intercept that give the output's code, but for rounding and clamps."""
+        levels = self.terms * self.requantisation.ratio[0]
+        slopes = (levels[:, -1] - levels[:, 0]) / 255
+        return slopes, levels.mean(1).sum() + slopes.sum() / 2 + self.requantisation.zero_point
+
     def apply(self, *tensors: np.ndarray) -> np.ndarray:
         first, second = (tensor.astype(np.int16) + 128 for tensor in tensors)
         return self.requantisation.apply(self.terms[0, first] + self.terms[1, second])
@@ -167,8 +175,12 @@ class AveragePool(Pool):
         return self.divide(sums, self.counts(*tensors[0].shape[1:3]))
 
     def divide(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
-        return np.clip(means, self.low, self.high).astype(np.int8)
+        return np.clip(self.divide(sums, counts), self.low, self.high).astype(np.int8)
+
+    @staticmethod
+    def divide(sums: Any, counts: Any) -> Any:
+        """Plain operators only, so that PyTorch's tensors can pass too."""
+        return (2 * sums + counts - 1 + (sums >= 0)) // (2 * counts)
 
 
 @stored("network.mean")

@@ -1,5 +1,6 @@
 """How a wide sum becomes an int8 code. The rounding rule is data, so one layer type serves every format."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,6 +56,30 @@ class Requantisation:
         else:
             steps = np.rint(sums.astype(np.float32) * self.ratio.astype(np.float32))
         return np.clip(steps + self.zero_point, self.low, self.high).astype(np.int8)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Staircases:
+    """One function for each index of `lowest`, defined on the sums from `lowest` to `highest`."""
+
+    codes_of: Callable[[np.ndarray], np.ndarray]  # the last axis picks the function
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @property
+    def code_range(self) -> tuple[int, int]:
+        return int(self.codes_of(self.lowest).min()), int(self.codes_of(self.highest).max())
+
+    def steps(self) -> np.ndarray:
+        """Codes above the least x functions: the first sum to reach that code, or `highest + 1`."""
+        low, high = self.code_range
+        codes = np.arange(low + 1, high + 1)[:, None]
+        short, reached = np.broadcast_arrays(self.lowest - 1 + 0 * codes, self.highest + 1)
+        while (open_ := reached - short > 1).any():
+            middle = (short + (reached - short) // 2).clip(self.lowest, self.highest)
+            above = self.codes_of(middle) >= codes
+            short, reached = np.where(open_ & ~above, middle, short), np.where(open_ & above, middle, reached)
+        return reached
 
 
 def split_ratio(ratio: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

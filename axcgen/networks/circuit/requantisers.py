@@ -4,7 +4,6 @@ Every rounding rule is a staircase that never falls. Both circuits are derived f
 are, as the emulator's own function gives them, so neither knows any rule.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,30 +11,7 @@ import numpy as np
 from amaranth.hdl import Cat, Const, Mux, Shape, Signal, Value, signed
 
 from axcgen.networks.circuit.pipeline import CODE, Pipeline, balanced_sum, shape_of
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Staircases:
-    """One function for each index of `lowest`, defined on the sums from `lowest` to `highest`."""
-
-    codes_of: Callable[[np.ndarray], np.ndarray]  # the last axis picks the function
-    lowest: np.ndarray
-    highest: np.ndarray
-
-    @property
-    def code_range(self) -> tuple[int, int]:
-        return int(self.codes_of(self.lowest).min()), int(self.codes_of(self.highest).max())
-
-    def steps(self) -> np.ndarray:
-        """Codes above the least x functions: the first sum to reach that code, or `highest + 1`."""
-        low, high = self.code_range
-        codes = np.arange(low + 1, high + 1)[:, None]
-        short, reached = np.broadcast_arrays(self.lowest - 1 + 0 * codes, self.highest + 1)
-        while (open_ := reached - short > 1).any():
-            middle = (short + (reached - short) // 2).clip(self.lowest, self.highest)
-            above = self.codes_of(middle) >= codes
-            short, reached = np.where(open_ & ~above, middle, short), np.where(open_ & above, middle, reached)
-        return reached
+from axcgen.networks.requantisation import Staircases
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from axcgen.errors import require_extra
 from axcgen.networks.design import Network
 from axcgen.options import check_choice, core_count
 
@@ -12,9 +13,10 @@ def logits(network: Network, codes: np.ndarray, jobs: int | None = None, device:
     """Samples x classes. Memory in use doesn't grow with the number of samples."""
     check_choice("device", device, ("cpu", "cuda"))
     if device == "cuda":
-        from axcgen.networks.emulator.gpu import cuda_emulator
+        require_extra("gpu", "torch")
+        from axcgen.networks.emulator.gpu import cuda_logits
 
-        return cuda_emulator().logits(network, codes)
+        return cuda_logits(network, codes)
     from axcgen.networks.emulator import cpu
 
     scores = np.empty((len(codes), len(network.classes)), np.int32)

@@ -7,6 +7,7 @@ import numpy as np
 from axcgen.networks.design import Network
 from axcgen.networks.emulator.memory import WORKSPACE, Buffer
 from axcgen.networks.emulator.steps import run_layer
+from axcgen.networks.layers import Layer
 
 _BATCH_BYTES = 1 << 21  # of the largest tensor
 _LARGEST_BATCH = 512
@@ -42,6 +43,20 @@ def advance(network: Network, tensors: dict[int, np.ndarray], stop: int) -> dict
             if last_readers[index] == at:
                 del slots[index], buffers[index]
     return {index: buffer.array for index, buffer in buffers.items()}
+
+
+def apply_layer(layer: Layer, *tensors: np.ndarray) -> np.ndarray:
+    """`layer.apply`, by the kernels."""
+    output = np.empty((len(tensors[0]), *layer.shape), np.int8)
+    size = max(1, _BATCH_BYTES // max(tensor[0].size for tensor in (*tensors, output)))
+    for start in range(0, len(output), size):
+        parts = [tensor[start : start + size] for tensor in (output, *tensors)]
+        buffers = [WORKSPACE.take(slot, part.size).shaped(part.shape) for slot, part in enumerate(parts)]
+        for buffer, part in zip(buffers[1:], parts[1:], strict=True):
+            buffer.array[...] = part
+        run_layer(layer, *buffers)
+        parts[0][...] = buffers[0].array
+    return output
 
 
 def logits(network: Network, codes: np.ndarray) -> np.ndarray:

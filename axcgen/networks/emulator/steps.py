@@ -67,9 +67,8 @@ def _line_through(layer: Add, table: np.ndarray) -> np.ndarray:
     The fit is then tried on every pair: all that it gets wrong have a fraction below `doubt`.
     """
     rule = layer.requantisation
-    levels = layer.terms * rule.ratio[0]
-    slopes = (levels[:, -1] - levels[:, 0]) / 255
-    intercept = levels.mean(1).sum() + slopes.sum() / 2 + rule.zero_point + 0.5
+    slopes, intercept = layer.line
+    intercept += 0.5
     shift = int(np.clip(30 - np.ceil(np.log2(128 * np.abs(slopes).sum() + abs(intercept) + 2)), 0, 24))
     slope_a, slope_b, start = np.clip(
         np.rint(np.append(slopes, intercept) * 2.0**shift), -(2**30), 2**30

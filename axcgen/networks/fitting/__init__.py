@@ -1,0 +1,1 @@
+"""Fits a network to its multipliers on calibration samples, without gradients."""
