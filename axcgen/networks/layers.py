@@ -175,10 +175,10 @@ class AveragePool(Pool):
         return self.divide(sums, self.counts(*tensors[0].shape[1:3]))
 
     def divide(self, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        return np.clip(self.divide(sums, counts), self.low, self.high).astype(np.int8)
+        return np.clip(self.quotients(sums, counts), self.low, self.high).astype(np.int8)
 
     @staticmethod
-    def divide(sums: Any, counts: Any) -> Any:
+    def quotients(sums: Any, counts: Any) -> Any:
         """Plain operators only, so that PyTorch's tensors can pass too."""
         return (2 * sums + counts - 1 + (sums >= 0)) // (2 * counts)
 

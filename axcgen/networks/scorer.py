@@ -28,7 +28,7 @@ class NetworkScorer:
         if self._device != "cpu":
             return design.scores(self._codes[start:stop], device=self._device).argmax(1)
         digests = prefix_digests(design)
-        # Most prefixes never come again, so tensors are kept only where a second design has shown that one does.
+        # Most prefixes never come again, so only one that a second design has too is worth keeping.
         owners = [self._seen.get_or_make(digest, lambda: digests[-1], lambda _: 1) for digest in digests]
         shared = max((at for at, owner in enumerate(owners) if owner != digests[-1]), default=0)
         edges = [start, *range(start - start % self._batch + self._batch, stop, self._batch), stop]

@@ -74,7 +74,7 @@ class TorchEmulator:
                 windows, low, high = self._windows(layer.window, sources[0], 0), layer.low, layer.high
                 counts = self._put(layer.counts(*sources[0][:2]).reshape(-1, 1))
                 return lambda x: (
-                    AveragePool.divide(windows(x).sum(-1), counts).clamp(low, high).char().flatten(1)
+                    AveragePool.quotients(windows(x).sum(-1), counts).clamp(low, high).char().flatten(1)
                 )
             case Mean():
                 windows = self._windows(layer.window, sources[0], layer.input_zero_point)
