@@ -2,7 +2,9 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import asdict, fields
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -67,9 +69,29 @@ def explore(
     target = settings.target or ("asic" if settings.objective in ("area", "power") else None)
     defaults = {name: value for name, value in {"target": target, "label": label}.items() if value}
 
+    @cache
     def prepare() -> Task:
         return import_module(f"axcgen.{kind}s.task").prepare(loaded, *samples, settings)
 
+    def search(prepare: Callable[[], Task], settings: ExploreOptions) -> Run:
+        return _run(prepare, settings, request, defaults, output, overwrite, started)
+
+    if settings.board is None and settings.port is None:
+        return search(prepare, settings)
+    from axcgen.boards.exploring import BoardLoop
+
+    return BoardLoop(settings, started).around(search, prepare)
+
+
+def _run(
+    prepare: Callable[[], Task],
+    settings: ExploreOptions,
+    request: str,
+    defaults: dict[str, str],
+    output: str | Path | None,
+    overwrite: bool,
+    started: float,
+) -> Run:
     if output is None:
         record, parts = _search(prepare(), settings, Journal(None), started)
         record |= {"request": request, "defaults": defaults, "parts": dict.fromkeys(parts)}

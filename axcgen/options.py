@@ -65,6 +65,8 @@ class ExploreOptions(ModelOptions):
     seed: int = 0
     jobs: int | None = None
     device: str = "cpu"
+    board: str | Path | None = None
+    port: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("best", "paper"))

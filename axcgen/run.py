@@ -68,13 +68,22 @@ class Run:
     def annotate(self, point: str, **figures: Any) -> None:
         """Adds figures, such as a board's, to a point's entry; in the run's folder too if it has one."""
         entry = self.figures(point)
-        entry.update(figures)
+        self._change(lambda run: run.figures(entry["id"]).update(figures))
+
+    def discard(self, point: str) -> None:
+        """Takes a point, such as one too large for a board, off the front."""
+        if (entry := self.figures(point))["exact"]:
+            raise InputError("a front keeps its exact design")
+        self._change(lambda run: run.front.remove(run.figures(entry["id"])))
+
+    def _change(self, change: Callable[[Run], None]) -> None:
+        change(self)
         if self._folder is not None:
             with self._folder.locked():
                 stored = open_run(self._folder.path)
                 if stored._record["parts"] != self._record["parts"]:
                     raise InputError(f"{self._folder.path} now holds another run")
-                stored.figures(entry["id"]).update(figures)
+                change(stored)
                 self._folder.write_record(stored._record)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:

@@ -12,7 +12,7 @@ from axcgen.boards.choices import Choices
 from axcgen.boards.clocks import pll_dividers
 from axcgen.boards.description import RESOURCES, Board
 from axcgen.boards.protocol import DEFAULT_BAUD, check_baud
-from axcgen.boards.refusal import BRIDGE_LUTS, TooLarge
+from axcgen.boards.refusal import BRIDGE_LUTS, TooLarge, check_memory
 from axcgen.boards.system import System
 from axcgen.boards.top import bit_cycles
 from axcgen.hdl_templates import render
@@ -90,6 +90,7 @@ def build(
     deadline = Deadline(timeout)
     choices = Choices(design, given, board.target, mhz, baud)
     options, tried = choices.first(), []
+    check_memory(board, choices.manifest(options).get("memory_bits", 0))
     while True:
         tried.append(options)
         system = System(rtl=generate(design, options), board=board, mhz=mhz, baud=baud)

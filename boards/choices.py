@@ -15,6 +15,7 @@ from axcgen.options import CircuitOptions
 # About the clock that a fully pipelined forest reaches on each target.
 _FULL_SPEED_MHZ = {"ice40": 35, "ecp5": 100, "xc7": 100}
 _MOST_MACS = 1024
+_TOLERATED_SLOWDOWN = 1.2
 
 
 class Choices:
@@ -29,7 +30,7 @@ class Choices:
         self._picks_macs = design.kind == "network" and given.macs is None
         self._deepest = None
         if design.kind != "network" and given.pipeline is None:
-            self._deepest = self._manifest(given).get("max_pipeline")
+            self._deepest = self.manifest(given).get("max_pipeline")
 
     def first(self) -> CircuitOptions:
         if self._picks_macs:
@@ -60,10 +61,10 @@ class Choices:
         best, macs = self._given, 1
         while macs <= _MOST_MACS:
             if options := self._with_macs(macs):
-                best, manifest = options, self._manifest(options)
+                best, manifest = options, self.manifest(options)
                 row_cycles = Layout.of(manifest).row_bytes * BITS_PER_BYTE * self._mhz * 1e6 / self._baud
                 # The bridge waits for an answer before it ends the next image, so the latency counts.
-                if manifest["latency"] <= row_cycles:
+                if manifest["latency"] <= _TOLERATED_SLOWDOWN * row_cycles:
                     break
             macs *= 2
         return best
@@ -71,12 +72,12 @@ class Choices:
     def _with_macs(self, macs: int) -> CircuitOptions | None:
         options = replace(self._given, macs=macs)
         try:
-            self._manifest(options)
+            self.manifest(options)
         except InputError:  # fewer than its layers need
             return None
         return options
 
-    def _manifest(self, options: CircuitOptions) -> dict[str, Any]:
+    def manifest(self, options: CircuitOptions) -> dict[str, Any]:
         # The circuit is dropped unbuilt, which Amaranth remarks on whenever it is collected.
-        warnings.filterwarnings("ignore", category=UnusedElaboratable, module="axcgen")
+        warnings.filterwarnings("ignore", category=UnusedElaboratable, module=".*axcgen")
         return self._design.circuit(options).manifest

@@ -25,7 +25,7 @@ from axcgen.run import Run
 from axcgen.search.task import Task
 
 # About how many of a device's sites one 6-input LUT becomes, with the registers of its pipeline.
-_SITES_PER_LUT6 = {"ice40": 1.6, "ecp5": 1.8, "xc7": 1.0}
+SITES_PER_LUT6 = {"ice40": 1.6, "ecp5": 1.8, "xc7": 1.0}
 # A programmer that takes over the USB adapter makes its serial port vanish for a moment.
 _PORT_RETURN_SECONDS = 10
 _messages = logging.getLogger("axcgen")
@@ -45,21 +45,26 @@ class BoardLoop:
             with open_link(options.port, DEFAULT_BAUD):
                 require_programmer(self._board)
 
-    @property
-    def search_options(self) -> ExploreOptions:
-        """Half of a budget is left for placing."""
+    def around(
+        self, search: Callable[[Callable[[], Task], ExploreOptions], Run], task: Callable[[], Task]
+    ) -> Run:
+        """Runs the search, with half of any budget, and then builds its front."""
         budget = self._options.budget
-        return replace(self._options, budget=budget and max(budget / 2, 1))
+        run = search(
+            lambda: self._constrained(task()), replace(self._options, budget=budget and max(budget / 2, 1))
+        )
+        self._finish(run, task)
+        return run
 
-    def constrain(self, task: Task) -> Task:
+    def _constrained(self, task: Task) -> Task:
         """Where cost is not LUTs, only placing tells what fits."""
         if task.pricing.objective != "luts":
             return task
-        sites = self._board.capacity["luts"] - BRIDGE_LUTS
+        sites = max(self._board.capacity["luts"] - BRIDGE_LUTS, 1)
         counts_lut6 = self._options.target in (None, "lut6", "xc7")
-        return replace(task, max_cost=sites / (_SITES_PER_LUT6[self._board.target] if counts_lut6 else 1))
+        return replace(task, max_cost=sites / (SITES_PER_LUT6[self._board.target] if counts_lut6 else 1))
 
-    def finish(self, run: Run, task: Callable[[], Task]) -> None:
+    def _finish(self, run: Run, task: Callable[[], Task]) -> None:
         """Each point's figures are stored as they come, so the same command takes up the rest."""
         for point, outcome in self._builds(run):
             if isinstance(outcome, Build):
@@ -71,7 +76,12 @@ class BoardLoop:
                 _messages.info(f"Point {point} misses timing, at {outcome['fmax_mhz']:.1f} MHz.")
             else:
                 _messages.info(f"Point {point} needs {outcome['shortage']}.")
-                run.annotate(point, fits_board=False) if point == "exact" else run.discard(point)
+                if point == "exact":
+                    run.annotate(point, fits_board=False)
+                else:
+                    run.discard(point)
+        if all(point.get("fits_board") is False for point in run.front):
+            _messages.warning(f"No point fits {self._board.name}; try a larger --max-loss or another board.")
         if left := self._unfinished(run):
             _messages.info(
                 f"The budget ended before {len(left)} points were done; the same command goes on with them."

@@ -3,13 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from axcgen.boards.description import Board, catalog
+from axcgen.boards.description import RESOURCES, Board, catalog
 
 from axcgen.errors import InputError
 
 _BLOCK_RAM_BITS = {"ice40": 4096, "ecp5": 18432, "xc7": 18432}
 # What the serial bridge takes of any device, about.
 BRIDGE_LUTS = 800
+
+
+def check_memory(board: Board, bits: int) -> None:
+    """Refuses weights and buffers that would not fit even if every LUT held some."""
+    block_bits = _BLOCK_RAM_BITS[board.target]
+    lut_bits = 64 if board.target == "xc7" else 16
+    if bits > board.capacity["brams"] * block_bits + board.capacity["luts"] * lut_bits:
+        raise TooLarge(board, dict.fromkeys(RESOURCES, 0) | {"brams": -(-bits // block_bits)}, roughly=True)
 
 
 class TooLarge(InputError):

@@ -78,6 +78,12 @@ def explore(
     seed: Annotated[int, Option(help="Without --budget, it fixes the result.")] = 0,
     jobs: JobsOption = None,
     device: Annotated[str, Option(metavar="cpu|cuda", help="Where a network is emulated.")] = "cpu",
+    board: Annotated[
+        str | None, Option(metavar="NAME", help="Keep to designs that fit this board, and place the front.")
+    ] = None,
+    port: Annotated[
+        str | None, Option(metavar="DEVICE|sim", help="Program each point, and measure its accuracy there.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that RUN holds.")] = False,
     as_json: JsonOption = False,
 ) -> None:
