@@ -78,12 +78,11 @@ def print_front(run: Run) -> None:
         print("'agrees' is with the exact design; 'worst class' is the largest loss of recall in any class.")
     print(
         f"{search['candidates']:,} designs were scored in {search['seconds']:.1f} s, each on "
-        f"{search['rows_per_candidate']:,.0f} of {search['rows']:,} rows; {search['heldout_rows']:,} more were held out."
+        f"{search['rows_per_candidate']:,.0f} of {search['rows']:,} rows. "
+        f"{search['heldout_rows']:,} other rows were held out."
     )
     if default.get("heldout_margin", 0) > 1:
-        print(
-            f"Those are too few to tell a 1-point loss from noise: loss:1 is +/- {default['heldout_margin']:.1f}."
-        )
+        print(f"Those are too few to tell a 1-point loss from noise: +/- {default['heldout_margin']:.1f}.")
     if "cost_rank_correlation" in search:
         print(
             f"The cost model's rank correlation with {search['yosys_runs']} Yosys results "

@@ -23,9 +23,7 @@ def train_forest(samples: Samples, options: ExploreOptions) -> Forest:
     assert samples.labels is not None
     classes = len(samples.classes)
     if classes > MOST_CLASSES or classes > max(len(samples) / 2, 20):
-        raise InputError(
-            f"the labels have {classes:,} different values, so they are not classes; name the column with --label"
-        )
+        raise InputError(f"the labels have {classes:,} different values, too many for classes; see --label")
     largest = np.finfo(np.float32).max
     with np.errstate(over="ignore"):
         values = samples.values.reshape(len(samples), -1).astype(np.float32)

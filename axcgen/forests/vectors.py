@@ -7,8 +7,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -29,6 +30,13 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, vector.llvm)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def aligned(array: np.ndarray, spare: int) -> np.ndarray:
+    """All but `spare` elements of `array`, starting on a cache line: a vector across two costs double."""
+    skipped = -np.int64(array.ctypes.data) % 64 // array.itemsize
+    return array[skipped : skipped + len(array) - spare]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: ir.Type) -> Any:
@@ -69,6 +77,16 @@ def filled(_: Any, scalar: Any) -> Any:
         return _splat(builder, arguments[0], LANES)
 
     return Vector(scalar.bitwidth)(scalar), generate
+
+
+@intrinsic
+def higher(_: Any, a: Any, b: Any) -> Any:
+    """The larger of each two elements, as signed numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.icmp_signed(">", *arguments), *arguments)
+
+    return a(a, b), generate
 
 
 @intrinsic

@@ -14,7 +14,7 @@ def heldout_figures(answers: np.ndarray, exact_answers: np.ndarray, labels: np.n
         (given == labels).reshape(rows, -1).mean(axis=1) for given in (answers, exact_answers)
     )
     lost = exact_credit - credit
-    # Rows are paired. One more row that flips keeps the interval honest when few or none do (Agresti and Min).
+    # Rows are paired. One made-up flip keeps the interval honest when there are few (Agresti and Min).
     variance = (np.square(lost).sum() + 1 - lost.sum() ** 2 / (rows + 2)) / (rows + 2) ** 2
     figures = {
         "heldout_accuracy": 100 * float(credit.sum()) / rows,

@@ -43,13 +43,14 @@ class Search:
         self.seconds = 0.0
         self._journal = journal
         self._workers = Workers(self.jobs)
-        self._index_of_genes: dict[bytes, int] = {}
+        self._tried: set[bytes] = set()
 
         size, upper = options.population or task.population, np.asarray(task.space.upper, np.int64)
         first = np.asarray(task.space.first_population(size, np.random.default_rng(options.seed)), np.int64)
         # The paper mutates a tenth of the genes, which in a long genome undoes what was found.
         mutation = MUTATION if options.method == "paper" else min(MUTATION, 2 / max(len(upper), 1))
-        self._evolution = Evolution(upper, first, size, options.seed, mutation)
+        may_settle = options.generations is None or options.method == "paper"
+        self._evolution = Evolution(upper, first, size, options.seed, mutation, may_settle)
         # A journal from another version of the space would describe other designs.
         probes = [task.space.design(genes) for genes in (first[0], first[-1])]
         self._history = xxhash.xxh3_64(" ".join(map(task.space.identity, probes)).encode())
@@ -61,9 +62,8 @@ class Search:
         most = options.generations or self.task.generations * (
             _GENERATIONS_WITHIN_BUDGET if options.budget else 1
         )
-        may_settle = options.generations is None or options.method == "paper"
         try:
-            while self.generations < most and not (may_settle and self._evolution.has_settled):
+            while self.generations < most and not self._evolution.has_settled:
                 replayed = self._step()
                 if self.generations in _CALIBRATION_GENERATIONS and self.generations < most:
                     self._calibrate()
@@ -85,40 +85,36 @@ class Search:
         proposed = self._evolution.propose()
         self._history.update(proposed.tobytes() + self.costs.weights.tobytes())
         key = f"generation {self._history.hexdigest()}"
-        fresh = {genes.tobytes(): genes for genes in proposed}
-        fresh = {name: genes for name, genes in fresh.items() if name not in self._index_of_genes}
-        genes = np.array(list(fresh.values()), np.int64).reshape(len(fresh), proposed.shape[1])
+        places = []
+        for place, its_genes in enumerate(proposed):
+            if (name := its_genes.tobytes()) not in self._tried:
+                self._tried.add(name)
+                places.append(place)
+        genes = proposed[places]
 
         earlier = self._journal.recall(key)
         if earlier is None:
-            identities, new = self._score(genes)
+            firsts, new = self._score(genes)
         else:
-            identities = earlier["identities"]
-            firsts = self._firsts(identities)
+            firsts = earlier["firsts"]
             new = archive.add(
                 list(firsts), genes[list(firsts.values())], earlier["terms"], earlier["figures"]
             )
             archive.front = archive.front_among(np.concatenate([archive.front, new]))
-        self._index_of_genes.update(zip(fresh, map(archive.index_of.__getitem__, identities), strict=True))
-
-        members, entries = np.concatenate([self._evolution.members, new]), archive.entries
-        objectives = np.stack([entries["cost"][members], entries["steering"][members]], axis=1)
-        if self.options.method != "paper":
-            # Spreads the population evenly over costs that span decades.
-            objectives[:, 0] = np.log(np.maximum(objectives[:, 0], 1e-9))
-        self._evolution.select(
-            members, entries["genes"][members].astype(np.int64), objectives, archive.violation(members)
-        )
+        self._evolution.select(np.array(places, np.int64)[list(firsts.values())], new, self._fitness)
         self.generations += 1
         if earlier is None:
             seconds = time.perf_counter() - started
-            learned = {"terms": entries["terms"][new].tolist(), "figures": archive.figures(new).tolist()}
-            self._journal.record(key, {"identities": identities, "seconds": seconds, **learned})
+            learned = {
+                "terms": archive.entries["terms"][new].tolist(),
+                "figures": archive.figures(new).tolist(),
+            }
+            self._journal.record(key, {"firsts": firsts, "seconds": seconds, **learned})
         self.seconds += time.perf_counter() - started if earlier is None else earlier["seconds"]
         return earlier is not None
 
-    def _score(self, genes: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """Each row's design's identity, and the archive's indices of those that are new."""
+    def _score(self, genes: np.ndarray) -> tuple[dict[str, int], np.ndarray]:
+        """For each new design: by identity, the first row of `genes` that makes it; and its archive index."""
         archive, space = self.archive, self.task.space
         # Threads share this, so that a design made twice in one generation is still scored once.
         made: dict[str, Any] = {}
@@ -130,8 +126,10 @@ class Search:
                 made[identity] = (self.task.pricing.terms(design), self.estimator.estimate(design))
             return identity
 
-        identities = self._workers.map(make_and_estimate, list(genes))
-        firsts = self._firsts(identities)
+        firsts: dict[str, int] = {}
+        for row, identity in enumerate(self._workers.map(make_and_estimate, list(genes))):
+            if identity in made:
+                firsts.setdefault(identity, row)
         trials: list[Trial] = [made[identity][1] for identity in firsts]
         estimates = [trial.loss for trial in trials]
 
@@ -148,17 +146,15 @@ class Search:
             doubtful = front[~archive.is_confirmed(front)]
             if not len(doubtful):
                 archive.front = front
-                return identities, new
+                return firsts, new
             self._workers.map(self.estimator.confirm, [trials[index - start] for index in doubtful])
             archive.update(doubtful, [figures(index - start) for index in doubtful])
 
-    def _firsts(self, identities: list[str]) -> dict[str, int]:
-        """Where each identity that the archive lacks first occurs."""
-        firsts: dict[str, int] = {}
-        for at, identity in enumerate(identities):
-            if identity not in self.archive.index_of:
-                firsts.setdefault(identity, at)
-        return firsts
+    def _fitness(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cost, steering = self.archive.entries["cost"][indices], self.archive.entries["steering"][indices]
+        if self.options.method != "paper":
+            cost = np.log(np.maximum(cost, 1e-9))  # spreads the population evenly over decades
+        return np.stack([cost, steering], axis=1), self.archive.violation(indices)
 
     def _calibrate(self) -> None:
         if not self.costs.can_measure:
@@ -172,6 +168,7 @@ class Search:
             designs = {archive.identities[index]: self.design(index) for index in spread}
             self.costs.measure(designs, None if allowance is None else time.time() + allowance)
             archive.reprice(self.costs.weights)
+            self._evolution.reassess(self._fitness)
 
     def _last_start(self) -> float:
         """The latest time at which another generation still leaves enough to finish the front."""

@@ -52,7 +52,7 @@ class PaperSpace(_ForestSpace):
                 self.upper[at] = min(int(cuts.max()).bit_length(), column.bits)
 
     def first_population(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        # Uniform genes would nearly all lose too much, so each member has a depth of its own to scatter around.
+        # Uniform genes would nearly all lose too much, so each member scatters around a depth of its own.
         depth = np.linspace(0.3, 0.95, size)[:, None] + rng.normal(0, 0.08, (size, len(self.upper)))
         return np.rint(depth.clip(0, 1) * self.upper).astype(np.int64)
 

@@ -47,7 +47,7 @@ def needed_cuts(forest: Forest, feature: int) -> list[int]:
 
 
 def at_least(bits: Value, constant: int) -> Value:
-    """`bits >= constant`, unsigned: from the lowest bit that matters up, an AND for each 1, an OR for each 0."""
+    """`bits >= constant`, unsigned: from the constant's lowest 1 up, an AND for each 1, an OR for each 0."""
     if not 0 < constant < 1 << len(bits):
         return _ALWAYS if constant <= 0 else _NEVER
     low = (constant & -constant).bit_length() - 1

@@ -140,7 +140,7 @@ def _grow(
     histogram: np.ndarray,
     done: np.ndarray,
 ) -> None:
-    """Grows a subtree for the rows `order[first:last]`, along the guide and greedily past it, then prunes it."""
+    """Grows a subtree for `order[first:last]`, along the guide and greedily past it, then prunes it."""
     bins, labels, weights, luts = problem.bins, problem.labels, problem.weights, problem.comparator_luts
     totals = np.empty(problem.classes, np.int64)
     pending = np.empty((_MOST_DEPTH + 2, 4), np.int64)
@@ -265,7 +265,7 @@ def _best_split(
             counts = histogram[feature, occupied]
             if not counts[classes]:
                 continue
-            # Every cut between two occupied bins parts the rows alike: take the cheapest, then the middle one.
+            # All cuts between two occupied bins part the rows alike: prefer the cheap, then the middle.
             if previous >= 0 and gain > best_merit and gain > 0:
                 for cut in range(previous + 1, occupied + 1):
                     comparator = feature * BINS + cut

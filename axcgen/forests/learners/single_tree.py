@@ -35,7 +35,7 @@ def learn_trees(
     prices = _HIGHEST_PRICE / _SCOUTING_STEP ** np.arange(steps, -1, -1.0)
     scouts = _follow_prices(template, cuts, problem, prices, work * _SCOUTING_SHARE, seed)
     losses = np.array([loss_of(forest) for forest in scouts])
-    # Nothing is gained by a tree larger than the smallest that is about as good as any, or as the exact design.
+    # Start from the smallest tree that is about as good as any, or better than the exact design.
     first = np.flatnonzero(losses <= max(losses.min() + 0.15, -0.5))[-1]
     last = np.flatnonzero(losses <= max(max_loss, losses[first]))[-1]
     prices = np.geomspace(prices[first] / _SCOUTING_STEP, prices[last] * _SCOUTING_STEP**0.5, _PRICES)
