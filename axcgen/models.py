@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from axcgen.data.unpacking import blaming
+from axcgen.data.unpacking import blaming, content_of
 from axcgen.design import Model
 from axcgen.errors import InputError
 from axcgen.options import ModelOptions
@@ -54,7 +54,7 @@ def convert_estimator(estimator: object) -> Model:
         if module := _CONVERTERS.get(cls.__name__) or _CONVERTERS.get(f"{cls.__module__}.{cls.__name__}"):
             return import_module(module).convert(estimator)
     name = type(estimator).__name__
-    if "Regress" in name:
+    if "Regressor" in name or name == "LinearRegression":
         raise InputError(f"the model is a regressor ({name}); axcgen takes classifiers only")
     raise InputError(f"axcgen can't import a {name}; it takes {', '.join(_CONVERTERS)}")
 
@@ -64,10 +64,13 @@ def _read(path: Path, options: ModelOptions) -> Model:
         raise InputError(f"{path}: no such model file")
     if path.stat().st_size == 0:
         raise InputError(f"{path}: the file is empty")
-    if path.suffix.lower() not in _READERS:
+    suffix = path.suffix.lower()
+    if suffix in (".model", ".bin", ".bst"):  # Both boosting libraries' users write these.
+        suffix = ".txt" if content_of(path, 4) == b"tree" else ".json"
+    if suffix not in _READERS:
         raise InputError(f"{path}: a model file ends in one of {', '.join(_READERS)}")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    reader = import_module(_READERS[path.suffix.lower()])
+    reader = import_module(_READERS[suffix])
     with blaming(path, "a model"):
         return reader.read(path, options)

@@ -61,6 +61,8 @@ def find_layout(rows: list[list[str]]) -> Layout:
 
 def _is_title(row: list[str], width: int) -> bool:
     texts = [cell for cell in row if cell]
+    if texts[0].startswith("sep="):
+        return True
     if len(row) >= width:
         return width > 2 and len(texts) <= min(2, width - 2) and not is_number(texts[0]) and not row[-1]
     return not is_number(texts[0]) and (len(row) < width - 1 or len(row) == 1)

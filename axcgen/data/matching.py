@@ -103,10 +103,18 @@ def _named_label(
                 f"--label {label!r} names no column that can hold labels; the choice is {choice}"
             )
         return found
+    if features and features.label:
+        if names and (found := find_column(features.label, names, spare)) is not None:
+            return found
+        # A run remembers --label, which may be a column's number.
+        if (
+            features.label.isdecimal()
+            and int(features.label) - 1 in spare
+            and (names or len(spare) > features.count)
+        ):
+            return int(features.label) - 1
     if names is None:
         return None
-    if features and features.label and (found := find_column(features.label, names, spare)) is not None:
-        return found
     usual = [at for at in spare if names[at].strip().casefold() in LABEL_NAMES]
     if len(usual) > 1 and needed:
         both = _listed([names[at] for at in usual])

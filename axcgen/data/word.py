@@ -114,6 +114,8 @@ class InputWord:
     label: str | None = None
     # How many classes the model has, if its file only numbers them.
     numbered_classes: int = 0
+    # False if the model's rules for missing values were too large to import.
+    takes_missing: bool = True
 
     @cached_property
     def lsbs(self) -> list[int]:
@@ -137,6 +139,12 @@ class InputWord:
         if values.shape[1] != len(self.columns):
             raise InputError(
                 f"the model takes {len(self.columns)} features, but the data has {values.shape[1]}"
+            )
+        if not self.takes_missing and np.isnan(values).any():
+            row, at = np.argwhere(np.isnan(values))[0]
+            raise InputError(
+                f"row {row + 1} lacks {self.columns[at].name!r}, and the model's rules for missing values are "
+                "too large to import; export it without surrogate splits"
             )
         widest = max(column.bits for column in self.columns)
         keys = np.empty(values.shape, np.min_scalar_type((1 << widest) - 1), order="F")

@@ -26,6 +26,10 @@ _ANY_NUMBER: Span = (-math.inf, math.inf, True)
 Mask = int
 
 
+class TooManyCopies(InputError):
+    """Unfolding has passed its limit."""
+
+
 def mask_of(members: np.ndarray) -> Mask:
     return int.from_bytes(np.packbits(members, bitorder="little").tobytes(), "little")
 
@@ -33,7 +37,8 @@ def mask_of(members: np.ndarray) -> Mask:
 class Branches:
     """Steps are numbered, and are added after those that they lead to."""
 
-    def __init__(self) -> None:
+    def __init__(self, takes_missing: bool = True) -> None:
+        self._takes_missing = takes_missing
         # A test is (feature, threshold or mask, yes, no, if missing). A leaf is (None, its outcome).
         self._steps: list[tuple[Any, ...]] = [(None, None)]
         self._leaves: dict[Hashable, int] = {}
@@ -81,9 +86,9 @@ class Branches:
                 ways = part(step, tested, known.get(tested))
                 self._allowance -= 1
             if self._allowance < 0:
-                raise InputError(
+                raise TooManyCopies(
                     f"as binary trees, the model would grow by more than {MAX_COPIED_NODES:,} nodes; "
-                    "export it without surrogate splits, or train it without zero_as_missing"
+                    "it needs simpler predicates, or in LightGBM, training without zero_as_missing"
                 )
             node, cut, goes_left = len(right), 0.0, False
             right.append(-1)
@@ -121,7 +126,7 @@ class Branches:
 
     def _part_numbers(self, first: int, feature: int, span: Span | None) -> list[tuple[int, Span]]:
         """The steps that the tests of one feature lead to, each with its span, from low to high."""
-        low, high, may_be_missing = span or _ANY_NUMBER
+        low, high, may_be_missing = span or (-math.inf, math.inf, self._takes_missing)
         steps, starts = self._steps, self._node_starts
         ways: list[tuple[int, Span]] = []
         pending = [(first, low, high)] if low < high else []
@@ -155,7 +160,7 @@ class Branches:
 
     def _part_categories(self, first: int, feature: int, mask: Mask | None) -> list[tuple[int, Mask]]:
         ways: dict[int, Mask] = {}
-        pending = [(first, mask or (2 << self._codes[feature]) - 1)]
+        pending = [(first, mask or (1 << self._codes[feature] + self._takes_missing) - 1)]
         while pending:
             step, mask = pending.pop()
             test = self._steps[step]

@@ -1,5 +1,6 @@
 """Each importer's design equals the tool that made the model, is saved and loaded, and simulates."""
 
+import shutil
 from functools import cache
 
 import joblib
@@ -35,6 +36,8 @@ from axcgen.forests.design import NO_SET
 from axcgen.forests.emulator import likelihoods
 from axcgen.models import load_model
 from axcgen.options import ModelOptions
+from axcgen.point import Point
+from tests.conftest import skip_unless
 
 NUMBERS = ["wide", "count", "flag", "sparse"]
 
@@ -178,6 +181,20 @@ def test_files_give_the_same_design(case, tmp_path):
     restored = storage.loads(storage.dumps(load_model(path, ModelOptions(trust_pickle=True))))
     assert restored.classes == design.classes
     np.testing.assert_array_equal(scores_of(restored, tmp_path / "rows.csv"), scores_of(design, X))
+
+
+@pytest.mark.parametrize(
+    "case", ["forest", "boosting binary", "histograms", "xgboost binary", "lightgbm zeros", "one-hot"]
+)
+def test_circuit_equals_the_design(case):
+    skip_unless(shutil.which("iverilog"), "needs Icarus Verilog")
+    _, design, X = fitted(case)
+    rows = X.sample(150, random_state=0)
+    design = design.for_samples(
+        load_samples(rows, features=design.features, need_labels=False), ModelOptions()
+    )
+    result = Point(design, {"id": "exact"}, np.zeros(0)).simulate(rows, simulator="icarus", scores=True)
+    assert (result["rows"], result["mismatches"]) == (150, 0)
 
 
 def test_categories_reach_the_comparators():

@@ -17,6 +17,7 @@ from axcgen.errors import InputError
 from axcgen.forests.assembly import PROBABILITY_STEPS, Tree, assemble
 from axcgen.forests.design import Forest
 from axcgen.forests.importers.boosting import class_count
+from axcgen.forests.importers.branching import Branches, TooManyCopies
 from axcgen.forests.importers.derived import Derived, fold
 from axcgen.forests.importers.pmml import sums
 from axcgen.forests.importers.pmml.document import (
@@ -57,14 +58,20 @@ def _forest(root: Element) -> Forest:
     if models[0].get("functionName") != "classification":
         kind = models[0].get("functionName")
         raise InputError(f"the PMML model is for {kind}, like a regressor; axcgen takes classifiers only")
-    return _Import(root, models[0]).forest()
+    try:
+        return _Import(root, models[0], Branches()).forest()
+    except TooManyCopies:
+        # Surrogate splits multiply a tree's size at every level, but only missing values reach them.
+        forest = _Import(root, models[0], Branches(takes_missing=False)).forest()
+    logging.getLogger("axcgen").info("The model's rules for missing values are too large, and are left out.")
+    return replace(forest, word=replace(forest.word, takes_missing=False))
 
 
 class _Import:
-    def __init__(self, root: Element, model: Element) -> None:
+    def __init__(self, root: Element, model: Element, branches: Branches) -> None:
         self._model = _checked(model)
         self._word, self._scope = input_fields(root, model)
-        self._lowering = Lowering()
+        self._lowering = Lowering(branches)
         self._trees: list[tuple[Tree, list[Any]]] = []
         self._outputs: dict[str, Sum | Element] = {}
 
@@ -183,10 +190,10 @@ class _Import:
                     distinct[row, label] = share * weight
             values.append(distinct[[rows[shares] for shares in outcomes]])
         heaviest = max(value.max() for value in values)
-        if not 0 < heaviest < math.inf or min(value.min() for value in values) < 0:
-            raise InputError("the PMML's votes and weights must be finite and not negative, and not all zero")
+        if not heaviest < math.inf or min(value.min() for value in values) < 0:
+            raise InputError("the PMML's votes and weights must be finite and not negative")
         # Scaling by a power of two keeps tied sums of whole weights tied.
-        scale = 2.0 ** math.ceil(math.log2(heaviest))
+        scale = 2.0 ** math.ceil(math.log2(heaviest or 1))
         members = zip(self._trees[-len(weights) :], values, strict=True)
         return [replace(tree, value=value / scale) for (tree, _), value in members]
 

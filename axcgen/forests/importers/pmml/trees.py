@@ -37,8 +37,8 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 class Lowering:
     """Trees split on `features`, which are numbered as predicates first name them."""
 
-    def __init__(self) -> None:
-        self.branches = Branches()
+    def __init__(self, branches: Branches) -> None:
+        self.branches = branches
         self.features: dict[Derived, int] = {}
         self._numbers: dict[tuple[Scope, str], tuple[Field, int]] = {}
 
