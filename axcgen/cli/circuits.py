@@ -179,7 +179,8 @@ def _print_synthesis(result: dict[str, Any]) -> None:
     print_table([result["target"], *(_HEADINGS[key] for key in columns)], cells)
     print(f"Fingerprint {result['fingerprint']}, Yosys {result['yosys']}")
     if "multiplier_energy_saved_percent" in result:
-        print(f"The multipliers alone save {result['multiplier_energy_saved_percent']:.1f}% of their energy.")
+        saved, source = result["multiplier_energy_saved_percent"], result["multiplier_energy_source"]
+        print(f"The multipliers alone save {saved:.1f}% of their energy ({source}).")
     if result["target"] == "asic":
         print(
             f"Library {result['library']}; no wires or memories. Power is an estimate at "

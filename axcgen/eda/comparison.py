@@ -36,6 +36,14 @@ def compare_with_exact(
     result["saved_percent"] = {
         key: 100 * (1 - result[key] / rival[key]) for key in _SAVINGS if rival.get(key)
     }
+    if hasattr(exact.design, "multiplier_energy"):
+        # Published power prices only a front's energy; anything else is estimated from the netlists.
+        published = exact.figures.get("cost_source") == "published"
+        used, full = (
+            one.figures["cost"] if published else one.design.multiplier_energy() for one in (point, exact)
+        )
+        result["multiplier_energy_saved_percent"] = 100 * (1 - used / full) if full else 0.0
+        result["multiplier_energy_source"] = "published" if published else "estimate"
     if exact.design.kind == "network" and result["target"] != "asic" and not options.get("dsp"):
         _messages.info("Synthesising the exact design in DSP blocks")
         result["exact_dsp"] = exact.synth(**flow, **options | {"dsp": True})

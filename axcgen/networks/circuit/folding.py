@@ -74,7 +74,7 @@ def fold(network: Network, macs: int | None) -> dict[str, Folding]:
     macs = max(DEFAULT_MACS, 2 * least) if macs is None else macs
     if macs < least:
         raise InputError(
-            f"--macs must be at least {least} for this network, one for each layer that multiplies, not {macs}"
+            f"--macs must be at least {least} here, one for each layer that multiplies, not {macs}"
         )
     if macs > MOST_MACS:
         raise InputError(f"--macs must be at most {MOST_MACS}, or the design won't fit in memory, not {macs}")
@@ -90,12 +90,14 @@ def fold(network: Network, macs: int | None) -> dict[str, Folding]:
 
     # A stream carries one code a cycle, so no layer gains by being faster than the largest tensor.
     floor = max([*map(prod, shapes), *(foldings[-1].cycles for foldings in choices.values())])
-    periods = {max(floor, f.cycles) for foldings in choices.values() for f in foldings}
-    for cycles in sorted(periods):
-        chosen = within(cycles)
-        if sum(chosen[layer.name].multipliers for layer in network.convolutions) <= macs:
-            return chosen
-    return {}
+    periods = sorted(
+        {floor} | {f.cycles for foldings in choices.values() for f in foldings if f.cycles > floor}
+    )
+    return next(
+        chosen
+        for chosen in map(within, periods)
+        if sum(chosen[layer.name].multipliers for layer in network.convolutions) <= macs
+    )
 
 
 def _choices(layer: Convolution | Pool | Mean, source: Shape) -> list[Folding]:

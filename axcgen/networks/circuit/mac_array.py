@@ -149,7 +149,7 @@ class MacStage(WindowStage[Convolution]):
                 code for port in step.codes for code in (port[lane:][:1] if folding.channelwise else port)
             ]
             if self._offset_operands and (folding.channelwise or not lane):
-                offset_sum = balanced_sum([_operand(code, offset=True) for code in codes])
+                offset_sum = balanced_sum([operand(code, offset=True) for code in codes])
                 correction = [pipe.register("correction", -offset_sum).shift_left(7)]
             products = [pipe.register("product", self._multiply(pipe, x, next(weights))) for x in codes]
             terms.append(pipe.total(products + correction, self.accumulator.width))
@@ -171,9 +171,7 @@ class MacStage(WindowStage[Convolution]):
         a, b = (weight, code) if self.layer.swapped else (code, weight)
         offset = self._offset_operands
         product = Signal(unsigned(16) if offset else signed(16))
-        pipe.m.submodules += Instance(
-            self.block, i_A=_operand(a, offset), i_B=_operand(b, offset), o_O=product
-        )
+        pipe.m.submodules += Instance(self.block, i_A=operand(a, offset), i_B=operand(b, offset), o_O=product)
         return Cat(product, Const(0, 1)).as_signed() if offset else product.shift_right(self._product_drop)
 
     def _weight_words(self) -> list[int]:
@@ -192,6 +190,6 @@ class MacStage(WindowStage[Convolution]):
         return [int.from_bytes(word.tobytes(), "little") for word in packed]
 
 
-def _operand(code: Value, offset: bool) -> Value:
+def operand(code: Value, offset: bool) -> Value:
     """All 8 bits of a shortened code; with `offset`, of the code plus 128."""
     return Cat(Const(0, 8 - len(code)), code[:-1], code[-1] ^ offset)

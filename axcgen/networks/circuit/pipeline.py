@@ -1,7 +1,7 @@
 """What every layer's datapath is made of: registers, tables and loop counters that stall as one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,6 @@ class Pipeline:
             return Const(words[0], shape)
         self.m.submodules[name] = table = memory.Memory(shape=shape, depth=len(words), init=words)
         port = table.read_port()
-        # Past the end, a simulator reads X; the address goes there only while nothing is valid.
         self.m.d.comb += [port.addr.eq(address), port.en.eq(self.advance)]
         return port.data
 
@@ -101,10 +100,7 @@ class Loops:
     """The counters of nested loops, given outermost first. They take one turn for each `step`."""
 
     def __init__(self, pipe: Pipeline, step: Value, **counts: int):
-        self._update: Callable[..., Signal] = lambda register, value, when=1: pipe.update(
-            register, value, step & when
-        )
-        self._counts = counts
+        self._pipe, self._step, self._counts = pipe, step, counts
         self.index: dict[str, Value] = {}
         # Whether that loop and all those inside it are in their last turn.
         self.ends: dict[str, Value] = {}
@@ -113,7 +109,7 @@ class Loops:
             self.index[name] = Const(0, 1)
             if count > 1:
                 self.index[name] = index = Signal(range(count), name=name)
-                self._update(index, Mux(index == count - 1, 0, index + 1), inner_end)
+                pipe.update(index, Mux(index == count - 1, 0, index + 1), step & inner_end)
                 inner_end = pipe.wire(f"{name}_ends", inner_end & (index == count - 1))
             self.ends[name] = inner_end
 
@@ -132,4 +128,4 @@ class Loops:
         for loop, jump in reversed(jumps):
             change = Mux(self.ends[loop], change, Const(jump, shape))
         value = Signal(shape, name=name, init=Const(start, shape).value)
-        return self._update(value, value + change)
+        return self._pipe.update(value, value + change, self._step)

@@ -29,8 +29,8 @@ from axcgen.networks.layers import (
 )
 from axcgen.options import CircuitOptions
 
-# Twice the block RAM of the largest FPGAs. Writing this much as Verilog takes several GiB.
-MOST_MEMORY_BITS = 1 << 27
+# Writing the Verilog takes about 150 bytes for each bit of memory, so this is what fits in 4 GiB.
+MOST_MEMORY_BITS = 24 << 20
 _WINDOW_STAGES: dict[type, type] = {MaxPool: MaxPoolStage, AveragePool: AverageStage, Mean: AverageStage}
 _STREAM_STAGES: dict[type, type] = {
     Add: AddStage,
@@ -102,7 +102,7 @@ class Plan:
         macs = self.options.macs
         yield f"{self.period:,} cycles per image, latency {self.latency:,} cycles"
         yield f"{self.multipliers:,} multipliers, utilisation {self.utilisation:.0%}"
-        yield f"memory: {self.constant_bits:,} bits of weights and tables, {self.buffer_bits:,} bits of buffers"
+        yield f"memory: {self.constant_bits:,} bits of weights and tables, {self.buffer_bits:,} of buffers"
         if macs is not None and macs > self.multipliers:
             yield f"the other {macs - self.multipliers:,} of --macs {macs} would make it no faster"
         if self.options.dsp and (
@@ -131,6 +131,6 @@ class Plan:
 def _check_memory(what: str, bits: int) -> None:
     if bits > MOST_MEMORY_BITS:
         raise InputError(
-            f"this accelerator won't fit in memory: its {what} take {bits / 2**20:,.0f} Mbit, "
+            f"this accelerator won't fit in memory: its {what} take {bits / 2**20:,.1f} Mbit, "
             f"all on the chip, and the limit is {MOST_MEMORY_BITS >> 20} Mbit"
         )
