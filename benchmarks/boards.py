@@ -57,9 +57,8 @@ def print_link(point: Point, codes: np.ndarray) -> None:
                 figures = run_rows(link, system.rtl, point.design, taken, None).figures
                 assert "problem" not in figures, figures["problem"]
         rate = rows / board.traffic["seconds"]
-        print(
-            f"| {label} | {rows:,} | {rate:,.0f} | {rate * layout.row_bytes * BITS_PER_BYTE / DEFAULT_BAUD:.0%} |"
-        )
+        share = rate * layout.row_bytes * BITS_PER_BYTE / DEFAULT_BAUD
+        print(f"| {label} | {rows:,} | {rate:,.0f} | {share:.0%} |")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from axcgen.boards.clocks import pll_dividers
 from axcgen.boards.description import RESOURCES, Board
 from axcgen.boards.protocol import DEFAULT_BAUD, check_baud
 from axcgen.boards.refusal import BRIDGE_LUTS, TooLarge, check_memory
-from axcgen.boards.system import System
+from axcgen.boards.system import System, check_streams
 from axcgen.boards.top import bit_cycles
 from axcgen.hdl_templates import render
 
@@ -82,8 +82,7 @@ def build(
     """Raises `TooLarge` before placing what can't fit, and `MissedTiming` if no choice is fast enough."""
     check_range("clock", mhz, 3.125, 400)
     check_baud(baud)
-    if given.bare:
-        raise InputError("the serial bridge needs the circuit's stream ports, so it takes no --bare")
+    check_streams(given)
     mhz = mhz or board.clock_for(design.kind)
     pll_dividers(board, mhz)
     bit_cycles(mhz, baud)

@@ -1,5 +1,6 @@
 """A board: a short TOML file, and the pins that amaranth-boards knows for it."""
 
+import re
 import tomllib
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -82,6 +83,9 @@ def _board(name: str, fields: dict) -> Board:
             and all(isinstance(word, str) for word in fields[key])
         ):
             raise ValueError(f"{key} must be a list of words")
+    # These words and the name go into scripts.
+    if not all(re.fullmatch(r"[\w.-]+", word) for word in fields["device"]) or not name.isprintable():
+        raise ValueError("its name must be printable, and its device only letters, digits and _.-")
     capacity = fields.pop("capacity")
     return Board(
         name=name,

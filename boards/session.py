@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from axcgen.boards.choices import Choices
 from axcgen.boards.description import load_board
 from axcgen.boards.link import Link, LinkError, open_link
 from axcgen.boards.protocol import DEFAULT_BAUD, Identity, Layout, check_baud
-from axcgen.boards.system import System
+from axcgen.boards.system import System, check_streams
+from axcgen.boards.top import bit_cycles
+from axcgen.sim.runner import require_simulator
 from axcgen.sim.testbench import expected_answers
 
 from axcgen.design import Design
@@ -61,6 +64,7 @@ def measure(
     connection: Connection,
 ) -> Measurement:
     """`labels` are indices into the design's classes. If the link fails midway, the rows so far count."""
+    check_streams(options)
     board = load_board(connection.board or _SIMULATED_BOARD)
     if connection.port != SIMULATED_PORT:
         with open_link(connection.port, connection.baud) as link:
@@ -69,8 +73,13 @@ def measure(
 
     from axcgen.sim.board import simulated_board
 
+    mhz = board.clock_for(design.kind)
+    bit_cycles(mhz, connection.baud)
+    require_simulator(connection.simulator)
+    if connection.board is not None:
+        options = Choices(design, options, board.target, mhz, connection.baud).first()
     rtl = generate(design, options)
-    system = System(rtl=rtl, board=board, mhz=board.clock_for(design.kind), baud=connection.baud)
+    system = System(rtl=rtl, board=board, mhz=mhz, baud=connection.baud)
     with (
         simulated_board(
             system, len(codes), simulator=connection.simulator, netlist=connection.netlist

@@ -10,6 +10,13 @@ from axcgen.hdl_templates import render
 
 from axcgen.eda.rtl import Rtl
 from axcgen.eda.verilog import to_verilog
+from axcgen.errors import InputError
+from axcgen.options import CircuitOptions
+
+
+def check_streams(options: CircuitOptions) -> None:
+    if options.bare:
+        raise InputError("the serial bridge needs the circuit's stream ports, so it takes no --bare")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,12 +54,12 @@ def bitstream(
         print_json(result)
         return
     _print_build(result)
-    repeated = [
-        word
-        for key, value in given(point=point, name=name, baud=baud).items()
-        for word in (f"--{key}", value)
-    ]
-    suggest_next("board", run, "DATA", *repeated, "--port", "DEVICE" if program else "sim")
+    repeated = given(point=point, name=name, baud=baud)
+    if not program:
+        repeated |= given(pipeline=result.get("pipeline"), macs=result.get("macs"))
+    words = [word for key, value in repeated.items() for word in (f"--{key}", value)]
+    words += [f"--{flag}" for flag in given(dsp=dsp, scores=scores)]
+    suggest_next("board", run, "DATA", *words, "--port", "DEVICE" if program else "sim")
 
 
 def board(

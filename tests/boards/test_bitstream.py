@@ -5,11 +5,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from axcgen.boards.bitstream import build
+from axcgen.boards.choices import Choices
 from axcgen.boards.clocks import pll_dividers
 from axcgen.boards.description import catalog, load_board
 
 from axcgen.eda import nextpnr
 from axcgen.errors import InputError, ToolError
+from axcgen.models import load_model
+from axcgen.options import CircuitOptions, ModelOptions
 from axcgen.point import Point
 from tests.conftest import skip_unless
 
@@ -102,6 +106,29 @@ def test_a_hopeless_design_is_not_even_synthesised(point, tmp_path, monkeypatch)
     huge = Point(point.design, {"id": "exact", "cost": 40_000}, point.stimulus)
     with pytest.raises(InputError, match=r"about 40,000 LUTs.*--board ulx3s-85f"):
         huge.bitstream("icebreaker", tmp_path, front=FRONT)
+
+
+@pytest.fixture(scope="module")
+def lenet(shared):
+    return load_model(shared / "tflite" / "lenet5.tflite", ModelOptions())
+
+
+def test_a_network_gets_the_fewest_multipliers_that_keep_up_with_the_link(lenet):
+    slow, fast = (Choices(lenet, CircuitOptions(), "ecp5", 50, baud) for baud in (2_000_000, 10_000_000))
+    options = fast.first()
+    assert slow.first().macs < options.macs
+    image_cycles = 28 * 28 * 10 * 50e6 / 10_000_000
+    halved = fast.smaller(options, 1.1)
+    assert fast.manifest(options)["latency"] <= 1.2 * image_cycles < fast.manifest(halved)["latency"]
+    assert fast.smaller(slow.first(), 3).macs == 5  # one for each layer
+    assert fast.smaller(CircuitOptions(macs=5), 3) is None
+    assert Choices(lenet, CircuitOptions(macs=64), "ecp5", 50, 9600).first().macs == 64
+
+
+def test_weights_that_cannot_fit_are_refused_before_synthesis(lenet, monkeypatch):
+    monkeypatch.delattr(nextpnr, "synthesize_netlist")
+    with pytest.raises(InputError, match="block RAMs, and icebreaker has 30; --board"):
+        build(lenet, load_board("icebreaker"), CircuitOptions())
 
 
 def test_a_failing_programmer_is_reported_and_the_bitstream_kept(point, tmp_path, mock_tools, mock_program):

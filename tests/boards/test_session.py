@@ -8,16 +8,21 @@ import serial
 from axcgen.boards.description import load_board
 from axcgen.boards.link import open_link
 from axcgen.boards.protocol import BITS_PER_BYTE, DEFAULT_BAUD, USB_LATENCY_SECONDS
-from axcgen.boards.session import run_rows
+from axcgen.boards.session import Connection, measure, run_rows
 from axcgen.boards.system import System
 from axcgen.sim.board import simulated_board
 from axcgen.sim.runner import find_simulator
 from axcgen.sim.simulators import run_cocotb
 
+from axcgen import kernel, signed
 from axcgen.eda.process import scratch_folder
 from axcgen.errors import InputError
+from axcgen.kernels.approximations import Approximator
+from axcgen.options import CircuitOptions
 from axcgen.point import Point
 from tests.conftest import skip_unless
+from tests.networks.circuit.graphs import small_network
+from tests.networks.tflite_graphs import random_codes
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -117,6 +122,36 @@ def test_the_rows_before_a_pulled_cable_are_kept(point, port, patient, iris, tre
 def test_port_sim(point, iris, options):
     result = point.board(iris[0], "sim", rows=12, simulator="icarus", **options)
     assert (result["rows"], result["mismatches"], result["retries"]) == (12, 0, 0)
+
+
+def test_a_networks_images_stream_in_and_survive_a_cut_in_mid_image(tmp_path, monkeypatch):
+    network = small_network(3, tmp_path, ["add"])
+    write, cuts = serial.Serial.write, [20]
+
+    def cut_short(self, content):
+        return write(self, content[: cuts.pop()] if len(content) > 50 and cuts else content)
+
+    monkeypatch.setattr(serial.Serial, "write", cut_short)
+    connection = Connection(port="sim", simulator="icarus")
+    options = CircuitOptions(macs=12, scores=True)
+    figures = measure(network, random_codes(network, 5), None, options, connection).figures
+    assert (figures["rows"], figures["mismatches"]) == (5, 0) and figures["retries"] > 0
+    assert figures["bytes_per_row"] == np.prod(network.input.shape)
+
+
+def test_a_kernels_outputs_may_be_longer_than_its_inputs():
+    @kernel(x=signed(8))
+    def powers(x):
+        return x * x, x * x * x
+
+    codes = np.arange(-128, 128, 2)[:, None]
+    point = Point(Approximator(powers.trace).exact, {"id": "exact"}, codes)
+    result = point.board(codes, "sim", simulator="icarus")
+    assert (result["rows"], result["mismatches"], result["retries"]) == (
+        128,
+        0,
+        0,
+    ) and "accuracy" not in result
 
 
 def test_rows_fill_most_of_the_line_despite_the_adapters_latency(point, iris):
