@@ -1,6 +1,8 @@
 """Cross-checks the area, delay and power of `synth --target asic` against OpenSTA, at equal activity.
 
-Needs Debian's opensta and qflow-tech-osu018, or --liberty.
+Needs Debian's opensta and qflow-tech-osu018, or --liberty. Debian's OpenSTA 2.0.17 charges a cell's
+rise energy plus its fall energy for every toggle, where later versions and axcgen charge their mean;
+the last row takes that out. Ignore it with a later OpenSTA.
 """
 
 import argparse
@@ -51,7 +53,6 @@ def compare(rtl, liberty, activity):
             ["sta", "-no_splash", "sta.tcl"], cwd=folder, capture_output=True, text=True, input=""
         ).stdout
         area = float(re.search(r"Chip area.*: ([\d.]+)", (folder / "area.txt").read_text())[1])
-    print(report)
     slack = min(map(float, re.findall(r"(\S+) \((?:MET|VIOLATED)\)", report)))
     internal, switching, leakage, total = (
         1000 * float(w) for w in re.search(r"^Total(.*)", report, re.M)[1].split()[:4]
@@ -66,7 +67,8 @@ def compare(rtl, liberty, activity):
         ("switching power, mW", ours["switching"], switching),
         ("leakage, mW", ours["leakage"], leakage),
         # OpenSTA leaves a net that an input port drives, such as the clock, to whoever drives it.
-        ("power without the clock net, mW", power.sum() - ours["clock_pins"], total),
+        ("total power, mW", power.sum() - ours["clock_pins"], total),
+        ("total power, OpenSTA's internal halved", power.sum() - ours["clock_pins"], total - internal / 2),
     ]
 
 
@@ -82,9 +84,8 @@ def main():
         design = load_model(forest, ModelOptions()).for_samples(load_samples(x, y), ModelOptions())
         rtl = generate(design, CircuitOptions(pipeline=pipeline))
         for figure, ours, theirs in compare(rtl, arguments.liberty, arguments.activity):
-            print(
-                f"| {name}, {pipeline} stages | {figure} | {ours:.6g} | {theirs:.6g} | {ours / theirs - 1:+.1%} |"
-            )
+            cells = [f"{name}, --pipeline {pipeline}", figure, f"{ours:.6g}", f"{theirs:.6g}"]
+            print("|", " | ".join(cells), f"| {ours / theirs - 1:+.1%} |")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ def compare_probes(folder: Path, rtl: Rtl, design: Any, codes: np.ndarray) -> tu
     wrong: set[int] = set()
     differences, shortfalls = [], []
     for at, (probe, stream) in enumerate(zip(probes, streams, strict=True)):
-        expected = np.ascontiguousarray(stream).view(np.uint8)
+        expected = stream.astype(np.uint8)
         beats, width = len(expected) // len(codes), expected.shape[1]
         got = np.array((folder / f"probe_{at}.hex").read_bytes().split(), f"S{2 * width}")
         common = min(len(got), len(expected))

@@ -75,7 +75,8 @@ def script(target: str, top: str, *, memories: bool, products: bool, dsp: bool) 
         "opt_merge t:$_*DFF*",
         "opt_dff",
         "opt_clean -purge",
-        "abc -lut 6 -script +strash;dch;if,-a;mfs2",
+        # Giving up early on hard equivalences saves up to a third of the time, for much the same count.
+        "abc -lut 6 -script +strash;dch,-C,20;if,-a;mfs2",
         "opt_clean",
     ]
 

@@ -13,7 +13,7 @@ from axcgen.errors import InputError
 from axcgen.files import write_atomically
 from axcgen.options import CircuitOptions
 
-_MODULE = re.compile(r"^module (\w+)\b.*?^endmodule\n", re.M | re.S)
+MODULE = re.compile(r"^module (\w+)\b.*?^endmodule\n", re.M | re.S)
 _INSTANCE = re.compile(r"^  (\w+) \\?(\w+) +\($", re.M)
 _SIZES = ("input_bits", "output_bits", "beats_per_sample", "latency")
 
@@ -40,7 +40,7 @@ class Rtl:
 
     @cached_property
     def modules(self) -> dict[str, str]:
-        return {found[1]: found[0] for found in _MODULE.finditer(self.text)}
+        return {found[1]: found[0] for found in MODULE.finditer(self.text)}
 
     def instances(self, module: str) -> dict[str, str]:
         """The module of each instance in `module`."""

@@ -4,8 +4,8 @@ import json
 import re
 import shutil
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -120,11 +120,9 @@ def _fpga_figures(rtl: Rtl, flow: Flow, split: bool, deadline: Deadline, jobs: i
     boxes = frozenset(rtl.parts.values())
     sources = {part: (module, _text_under(rtl, module)) for part, module in rtl.parts.items()}
     sources[REST] = (rtl.name, _text_under(rtl, rtl.name, boxes) if boxes else rtl.text)
-    with ThreadPoolExecutor(min(core_count(jobs), 8)) as pool:
-        try:
-            counts = list(pool.map(lambda source: count(*source), sources.values()))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    # Unlike an executor's, this pool's threads don't make Ctrl-C wait for their Yosys.
+    with ThreadPool(min(core_count(jobs), 8)) as pool:
+        counts = list(pool.imap(lambda source: count(*source), sources.values()))
     total = sum(map(Counter, counts), Counter[str]())
     return {
         **fpga.figures(flow.target, total),
@@ -142,9 +140,7 @@ def _text_under(rtl: Rtl, top: str, boxes: frozenset[str] = frozenset()) -> str:
     while waiting:
         module = waiting.pop()
         if module in boxes:
-            ports = re.findall(r"^  (?:input|output) .*\n", rtl.modules[module], re.M)
-            header = rtl.modules[module].partition(";")[0]
-            texts[module] = f"(* blackbox *)\n{header};\n{''.join(ports)}endmodule\n"
+            texts[module] = f"(* blackbox *)\n{rtl.modules[module].partition(';')[0]};\nendmodule\n"
         elif module not in texts:
             texts[module] = rtl.modules[module]
             waiting += rtl.instances(module).values()

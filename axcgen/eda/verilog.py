@@ -13,6 +13,7 @@ from amaranth.hdl._ir import PortDirection
 from axcgen import storage
 from axcgen.design import Circuit, Design
 from axcgen.eda.process import scratch_folder
+from axcgen.eda.readable import tidy
 from axcgen.eda.rtl import Rtl
 from axcgen.eda.yosys import run_yosys
 from axcgen.errors import InputError
@@ -87,7 +88,7 @@ def to_verilog(
     lint_off = "".join(f"/* verilator lint_off {rule} */\n" for rule in _LINT)
     return (
         f"// {name}: Verilog-2005 written by axcgen.\n"
-        f"/* verilator lint_save */\n{lint_off}{modules}/* verilator lint_restore */\n"
+        f"/* verilator lint_save */\n{lint_off}{tidy(modules)}/* verilator lint_restore */\n"
     )
 
 
