@@ -12,13 +12,9 @@ from axcgen.multipliers.netlist import Netlist
 class MultiplierCircuit(wiring.Component):
     """Combinational, with the ports of a netlist file. An imported multiplier keeps its own gates."""
 
-    A: In(8)
-    B: In(8)
-    O: Out(16)  # noqa: E741
-
     def __init__(self, multiplier: Multiplier):
         self._source = multiplier.source
-        super().__init__()
+        super().__init__({"A": In(8), "B": In(8), "O": Out(16)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

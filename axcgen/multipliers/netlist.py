@@ -1,6 +1,6 @@
 """A multiplier's gates as plain data, and what follows from them: truth table, area and switching."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
@@ -40,7 +40,7 @@ class Netlist:
         rows = np.array(gates, np.int32).reshape(-1, 4)
         return cls(kinds=rows[:, 0].astype(np.uint8), inputs=rows[:, 1:], outputs=np.array(outputs, np.int32))
 
-    def nets(self, sources: Sequence[Any], name: Any = lambda value: value) -> list[Any]:
+    def nets(self, sources: Sequence[Any], name: Callable[[Any], Any] = lambda value: value) -> list[Any]:
         """Every net's value, given the first 18 as anything with bitwise operators.
 
         `name` is applied to each gate's result.

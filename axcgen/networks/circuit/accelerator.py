@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from amaranth.hdl import Cat, Module
-from amaranth.lib import wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from axcgen.design import Circuit
@@ -31,7 +31,8 @@ class Accelerator(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
         m.submodules.unpack = unpack = Unpack(plan.network.input.shape, plan.in_flight)
-        tensors = [(unpack.o, [])]
+        # Each tensor's stream, and those of its readers.
+        tensors: list[tuple[stream.Interface, list[stream.Interface]]] = [(unpack.o, [])]
         for stage, sizes in zip(plan.stages, plan.buffer_sizes, strict=True):
             m.submodules[stage.layer.name] = layer = LayerCircuit(stage, sizes)
             for tensor, i in zip(stage.layer.inputs, layer.i, strict=True):

@@ -55,12 +55,9 @@ class Slice:
 
 
 class _SliceCircuit(wiring.Component):
-    i: In(beat_stream(16))
-    o: Out(beat_stream(16))
-
     def __init__(self, multiplier: Multiplier):
         self._multiplier = multiplier
-        super().__init__()
+        super().__init__({"i": In(beat_stream(16)), "o": Out(beat_stream(16))})
 
     def elaborate(self, platform: object) -> Module:
         m, dead = Module(), DeadBits.of(self._multiplier)

@@ -4,6 +4,7 @@ Every rounding rule is a staircase that never falls. Both circuits are derived f
 are, as the emulator's own function gives them, so neither knows any rule.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,6 +13,9 @@ from amaranth.hdl import Cat, Const, Mux, Shape, Signal, Value, signed
 
 from axcgen.networks.circuit.pipeline import CODE, Pipeline, balanced_sum, shape_of
 from axcgen.networks.requantisation import Staircases
+
+# Each nudge costs a comparator. Past this many, and one for each function, the steps are searched.
+_FEW_NUDGES = 32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,11 +61,13 @@ class StepSearch:
 class SerialScale:
     """`clip((sum * factor + offset) >> shift)`, taking the factor a few bits a cycle.
 
-    Negative sums have an offset of their own, since ties round away from zero.
+    Negative sums have an offset of their own, since ties round away from zero. A float32 product
+    moves a few steps off any line: the sums there are recognised and nudged.
     """
 
     factors: np.ndarray
     offsets: np.ndarray  # [sum < 0, function]
+    nudges: np.ndarray  # rows of a function, a sum, and the 1 or -1 to add to it first
     shift: int
     code_range: tuple[int, int]
     shape: Shape  # of a sum
@@ -69,39 +75,23 @@ class SerialScale:
 
     @classmethod
     def fit(cls, stairs: Staircases, ratios: np.ndarray, cycles: int) -> "SerialScale | None":
-        """The one with the shortest factors that equals the staircases on every sum, if any does.
-
-        It rises with the sum too, so it is enough to agree at both ends of every tread.
-        """
-        low, high = stairs.code_range
-        steps = stairs.steps()
-        ends = np.stack([stairs.lowest, stairs.highest, 0 * stairs.lowest - 1, 0 * stairs.lowest])
-        sums = np.concatenate([steps, steps - 1, ends]).clip(stairs.lowest, stairs.highest)
-        codes = stairs.codes_of(sums).astype(np.int64)
-        ratios = np.where(codes.min(0) == codes.max(0), 0, ratios)
-        sides = np.stack([sums >= 0, sums < 0])
-        reach = np.abs(sums * ratios).max() + np.abs(sums).max() / 2**20 + 512
-        unbounded = 1 << 62
-        for shift in range(61 - int(np.log2(reach))):
-            factors = np.rint(np.ldexp(ratios, shift)).astype(np.int64)
-            wanted = (codes << shift) - sums * factors
-            least = np.where(sides & (codes > low), wanted, -unbounded).max(1)
-            most = np.where(sides & (codes < high), wanted + (1 << shift) - 1, unbounded).min(1)
-            if (least <= most).all():
-                # One offset serves both signs where it can.
-                shared = np.clip(0, least.max(0), most.min(0))
-                bits = shape_of(factors).width
-                digit = -(-bits // min(cycles, bits))
-                return cls(
-                    factors=factors,
-                    offsets=np.clip(shared, least, most),
-                    shift=shift,
-                    code_range=(low, high),
-                    shape=shape_of(stairs.lowest, stairs.highest, -1),
-                    # Bits are shifted out between the digits, and none of the code's may be.
-                    interval=min(-(-bits // digit), shift // digit + 1) if bits <= shift + 1 else 1,
-                )
-        return None
+        """The one with the fewest nudges, then the shortest factors, that equals the staircases."""
+        line = min(_lines(stairs, ratios), key=lambda line: len(line[-1]), default=None)
+        if line is None or len(line[-1]) > _FEW_NUDGES + len(ratios):
+            return None
+        shift, factors, offsets, nudges = line
+        bits = shape_of(factors).width
+        digit = -(-bits // min(cycles, bits))
+        return cls(
+            factors=factors,
+            offsets=offsets,
+            nudges=nudges,
+            shift=shift,
+            code_range=stairs.code_range,
+            shape=shape_of(stairs.lowest - 1, stairs.highest + 1, -1),
+            # Bits are shifted out between the digits, and none of the code's may be.
+            interval=-(-bits // digit) if bits <= shift + 1 else 1,
+        )
 
     @property
     def latency(self) -> int:
@@ -115,12 +105,13 @@ class SerialScale:
         digit_bits = -(-shape_of(self.factors).width // self.interval)
         factor = pipe.read_column("factors", self.factors, function)
         offset = pipe.read_column("offsets", self.offsets[0], function)
+        nudge = pipe.register("nudge", self._nudge(total, function)) if len(self.nudges) else 0
         total = pipe.register("scaled", total, self.shape)
         if (self.offsets[0] != self.offsets[1]).any():
             offset = Mux(total < 0, pipe.read_column("negative_offsets", self.offsets[1], function), offset)
 
         load = pipe.delay("load", valid, 1)
-        total = pipe.register("multiplicand", total, when=load)
+        total = pipe.register("multiplicand", total + nudge, self.shape, when=load)
         offset = pipe.register("offset", offset)
         digits = Signal(digit_bits * self.interval, reset_less=True)
         pipe.update(digits, Mux(load, factor, digits >> digit_bits))
@@ -133,3 +124,42 @@ class SerialScale:
         low, high = self.code_range
         code = partial.shift_right(self.shift - digit_bits * (self.interval - 1))
         return pipe.register("code", Mux(code < low, low, Mux(code > high, high, code)), CODE)
+
+    def _nudge(self, total: Value, function: Value) -> Value:
+        hits: dict[int, list[Value]] = {1: [], -1: []}
+        for index, value, direction in self.nudges.tolist():
+            hits[direction].append((function == index) & (total == value))
+        return Cat(hits[1]).any() - Cat(hits[-1]).any()
+
+
+def _lines(
+    stairs: Staircases, ratios: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each shift, with its factors, offsets and nudges, that reproduces the staircases.
+
+    A line rises with the sum too, so it is enough that it agrees at both ends of every tread.
+    """
+    low, high = stairs.code_range
+    steps = stairs.steps()
+    ends = np.stack([stairs.lowest, stairs.highest, 0 * stairs.lowest - 1, 0 * stairs.lowest])
+    sums = np.concatenate([steps, steps - 1, ends]).clip(stairs.lowest, stairs.highest)
+    codes = stairs.codes_of(sums).astype(np.int64)
+    ratios = np.where(codes.min(0) == codes.max(0), 0, ratios)
+    sides = np.stack([sums >= 0, sums < 0])
+    # Shifts stop where int64 would overflow.
+    reach = ((np.abs(sums) + 1) * ratios).max() + np.abs(sums).max() / 2**20 + 512
+    unbounded = 1 << 62
+    for shift in range(60 - int(np.log2(reach))):
+        factors = np.rint(np.ldexp(ratios, shift)).astype(np.int64)
+        wanted = (codes << shift) - sums * factors
+        least = np.where(sides & (codes > low), wanted, -unbounded).max(1)
+        most = np.where(sides & (codes < high), wanted + (1 << shift) - 1, unbounded).min(1)
+        # One offset serves both signs where it can.
+        shared = np.clip(0, least.max(0), most.min(0))
+        offsets = np.where(least <= most, np.clip(shared, least, most), least // 2 + most // 2)
+        scaled = sums * factors + np.where(sums < 0, offsets[1], offsets[0])
+        directions = np.sign(codes - (scaled >> shift).clip(low, high))
+        if np.array_equal((scaled + directions * factors >> shift).clip(low, high), codes):
+            wrong = np.nonzero(directions)
+            nudges = np.stack([wrong[1], sums[wrong], directions[wrong]], 1)
+            yield shift, factors, offsets, np.unique(nudges, axis=0)

@@ -1,13 +1,21 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 from amaranth.hdl import Const, Module, Signal
 from amaranth.sim import Simulator
 
 from axcgen.networks.circuit.pipeline import Pipeline
-from axcgen.networks.circuit.requantisers import SerialScale, Staircases, StepSearch
-from axcgen.networks.requantisation import DOUBLE_ROUNDING, FLOAT32_EVEN, FLOAT64_AWAY, Requantisation
+from axcgen.networks.circuit.requantisers import SerialScale, StepSearch
+from axcgen.networks.requantisation import (
+    DOUBLE_ROUNDING,
+    FLOAT32_EVEN,
+    FLOAT64_AWAY,
+    Requantisation,
+    Staircases,
+)
 
-REACH = 30_000
+REACH = 200_000
 
 
 def staircases(rule):
@@ -62,7 +70,19 @@ def test_scaling_equals_the_rule_on_both_sides_of_every_step(rule, ratios, cycle
     assert_equal_at_every_step(circuit, rule)
 
 
-@pytest.mark.parametrize(("low", "high"), [(-128, 127), (3, 40), (5, 5)])
+def test_steps_that_a_float32_product_moves_off_the_line_are_nudged():
+    ratios = np.random.default_rng(0).uniform(0.0006, 0.0008, 200)
+    rules = (Requantisation.of(FLOAT32_EVEN, ratio, 0) for ratio in ratios)
+    crooked = (
+        rule.ratio[0] for rule in rules if len(SerialScale.fit(staircases(rule), rule.ratio, 2).nudges)
+    )
+    rule = Requantisation.of(FLOAT32_EVEN, list(islice(crooked, 2)), 0)
+    circuit = SerialScale.fit(staircases(rule), rule.ratio, 2)
+    assert set(circuit.nudges[:, 0]) == {0, 1}
+    assert_equal_at_every_step(circuit, rule)
+
+
+@pytest.mark.parametrize(("low", "high"), [(-128, 127), (3, 90), (5, 5)])
 def test_ties_to_even_fit_no_line_and_are_searched(low, high):
     rule = Requantisation.of(FLOAT32_EVEN, [1 / 64, 1 / 6], 3, low, high)
     assert (SerialScale.fit(staircases(rule), rule.ratio, 4) is None) == (low < high)
