@@ -3,6 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from axcgen.data.unpacking import blaming, content_of
 from axcgen.design import Model
 from axcgen.errors import InputError
@@ -23,6 +25,7 @@ _READERS = {
     ".txt": "axcgen.forests.importers.lightgbm_trees",
     ".lgb": "axcgen.forests.importers.lightgbm_trees",
     ".tflite": "axcgen.networks.importers.tflite",
+    ".onnx": "axcgen.networks.importers.onnx",
     ".py": "axcgen.kernels.loading",
 }
 # By the name of a class that the object is an instance of. Each module has `convert(estimator) -> Model`.
@@ -36,6 +39,7 @@ _CONVERTERS = {
     "xgboost.core.Booster": "axcgen.forests.importers.xgboost_trees",
     "LGBMClassifier": "axcgen.forests.importers.lightgbm_trees",
     "lightgbm.basic.Booster": "axcgen.forests.importers.lightgbm_trees",
+    "MLPClassifier": "axcgen.networks.importers.sklearn_mlp",
     "Pipeline": "axcgen.forests.importers.pipelines",
 }
 
@@ -72,5 +76,6 @@ def _read(path: Path, options: ModelOptions) -> Model:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     reader = import_module(_READERS[suffix])
-    with blaming(path, "a model"):
+    # A damaged number ends in a refusal, which NumPy's warnings would only clutter.
+    with blaming(path, "a model"), np.errstate(all="ignore"):
         return reader.read(path, options)

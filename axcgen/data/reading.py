@@ -73,6 +73,8 @@ def _of_file(path: Path, features: Features | None, label: str | None, has_label
 def _of_object(source: Any, features: Features | None, label: str | None, has_label: bool | None) -> Samples:
     if isinstance(source, Samples):
         return source
+    if type(source).__name__ == "LazyFrame":
+        source = source.collect()
     if not hasattr(source, "columns"):
         try:
             source = source.toarray() if hasattr(source, "toarray") else np.asarray(source)
@@ -88,8 +90,7 @@ def _of_object(source: Any, features: Features | None, label: str | None, has_la
     from axcgen.data.table import table_of_frame
     from axcgen.data.table_samples import samples_of_table
 
-    table = table_of_frame(source.collect() if type(source).__name__ == "LazyFrame" else source)
-    return samples_of_table(table, features, label, has_label=has_label)
+    return samples_of_table(table_of_frame(source), features, label, has_label=has_label)
 
 
 def _of_array(values: np.ndarray, features: Features | None) -> Samples:

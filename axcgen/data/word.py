@@ -143,8 +143,8 @@ class InputWord:
         if not self.takes_missing and np.isnan(values).any():
             row, at = np.argwhere(np.isnan(values))[0]
             raise InputError(
-                f"row {row + 1} lacks {self.columns[at].name!r}, and the model's rules for missing values are "
-                "too large to import; export it without surrogate splits"
+                f"row {row + 1} lacks {self.columns[at].name!r}, and the model's rules for missing values "
+                "are too large to import; export it without surrogate splits"
             )
         widest = max(column.bits for column in self.columns)
         keys = np.empty(values.shape, np.min_scalar_type((1 << widest) - 1), order="F")

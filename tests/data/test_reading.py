@@ -80,7 +80,8 @@ def test_dialects(read, form, features):
 def test_other_files_and_frames(read, tmp_path):
     frame = pl.read_csv(CLEAN.encode())
     frame.write_parquet(tmp_path / "t.parquet")
-    arff = "% note\n@RELATION r\n@attribute 'width' real\n@attribute height numeric\n@attribute kind {a,b}\n@DATA\n"
+    arff = "% note\n@RELATION r\n@attribute 'width' real\n@attribute height numeric\n"
+    arff += "@attribute kind {a,b}\n@DATA\n"
     assert_clean(read(gzip.compress(CLEAN.encode()), "t.csv.gz"))
     assert_clean(read(arff + BODY.replace(",,", ",?,").replace("a", "'a'"), "t.arff"))
     pandas = pd.DataFrame(frame.to_dict(as_series=False))
@@ -107,7 +108,7 @@ def test_forms_of_dry_bean(shared, name):
 
 
 def test_forms_of_avila(shared):
-    expected = pd.read_csv(shared / "tabular/avila.csv", float_precision="round_trip")
+    expected = pd.read_csv(shared / "tabular/avila.csv")
     for name, rows in (
         ("avila-tr.txt", expected[:10430]),
         ("avila-ts.txt", expected[10430:]),

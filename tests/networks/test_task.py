@@ -54,7 +54,7 @@ def test_the_default_beats_the_papers_method_and_ignores_the_number_of_jobs(shar
         run = axcgen.explore(
             samples.values, samples.labels, model=model, scale="1/255", population=6, generations=3, **options
         )
-        return run.front["points"]
+        return run.front
 
     best, paper = front(jobs=1), front(method="paper")
     assert best == front(jobs=3)

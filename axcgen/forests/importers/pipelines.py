@@ -23,6 +23,8 @@ def convert(pipeline: Any) -> Model:
     model = convert_estimator(last)
     if not steps:
         return model
+    if hasattr(model, "behind"):
+        return model.behind(steps)
     if not isinstance(model, Forest):
         raise InputError(
             f"only a pipeline that ends in trees can be imported, not in a {type(last).__name__}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from axcgen.sim.runner import simulate
 
 from axcgen.eda.synthesis import synthesize
 from axcgen.eda.verilog import generate
@@ -12,7 +13,6 @@ from axcgen.multipliers.catalog import find_multiplier
 from axcgen.networks.circuit.streaming import AddStage
 from axcgen.networks.requantisation import FLOAT32_EVEN, Requantisation
 from axcgen.options import CircuitOptions, ModelOptions
-from axcgen.sim.runner import simulate
 from tests.conftest import skip_unless
 from tests.multipliers.netlists import NETLISTS, imported_multiplier
 from tests.networks.circuit.graphs import OPERATORS, small_network
