@@ -11,6 +11,7 @@ from axcgen import storage
 from axcgen.data.samples import Samples
 from axcgen.design import Design
 from axcgen.eda.rtl import Rtl
+from axcgen.eda.synthesis import Flow, synthesize, synthesize_design
 from axcgen.errors import InputError
 from axcgen.options import CircuitOptions, check_range
 
@@ -91,6 +92,13 @@ class Point:
             write_plain_testbench(Path(dir), rtl, self.design, codes)
         return rtl
 
+    def flow(self, target: str | None = None, liberty: str | Path | None = None, **settings: Any) -> Flow:
+        """The target defaults to asic with a `liberty` file, else to the run's."""
+        target = target or ("asic" if liberty else self.defaults.get("target") or "lut6")
+        if target == "asic":
+            liberty = liberty or self.defaults.get("liberty")
+        return Flow(target=target, liberty=Path(liberty).absolute() if liberty else None, **settings)
+
     def synth(
         self,
         target: str | None = None,
@@ -103,25 +111,14 @@ class Point:
         rtl: str | Path | None = None,
         **options: Any,
     ) -> dict[str, Any]:
-        """Yosys's figures. The target defaults to asic with a `liberty` file, else to the run's."""
-        from axcgen.eda.synthesis import Flow, synthesize, synthesize_design
-
+        """Yosys's figures for an FPGA `target`; or area, delay and power for "asic" or a `liberty` file."""
         check_range("timeout", timeout, 0.001)
-        target = target or ("asic" if liberty else self.defaults.get("target") or "lut6")
-        if target == "asic":
-            liberty = liberty or self.defaults.get("liberty")
-        flow = Flow(
-            target=target,
-            liberty=Path(liberty).absolute() if liberty else None,
-            clock_mhz=clock_mhz,
-            parts=parts,
-            system_yosys=system_yosys,
-        )
+        flow = self.flow(target, liberty, clock_mhz=clock_mhz, parts=parts, system_yosys=system_yosys)
         if rtl is None:
             return synthesize_design(
                 self.design, CircuitOptions(**options), flow, self.stimulus, timeout=timeout
             )
-        beats = self.design.beats(self.stimulus) if target == "asic" else None
+        beats = self.design.beats(self.stimulus) if flow.target == "asic" else None
         return synthesize(self.rtl(rtl, **options), flow, beats=beats, timeout=timeout)
 
     def simulate(

@@ -13,13 +13,13 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from axcgen.sim.runner import simulate
 
 from axcgen.eda.synthesis import Flow, synthesize_design
 from axcgen.eda.verilog import generate
 from axcgen.models import load_model
 from axcgen.multipliers.catalog import find_multiplier
 from axcgen.options import CircuitOptions, ModelOptions
-from axcgen.sim.runner import simulate
 
 # For each model, the images of the proof and how many. No data comes with kws, which gets random codes.
 CASES = {"lenet5": ("mnist_test.npz", 100), "resnet8": ("cifar10_test.npz", 10), "kws": (None, 10)}

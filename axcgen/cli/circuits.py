@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +43,6 @@ _HEADINGS = {
     "delay_ns": "delay (ns)",
     "power_mw": "power (mW)",
 }
-_messages = logging.getLogger("axcgen")
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -182,10 +180,25 @@ def _print_synthesis(result: dict[str, Any]) -> None:
         saved, source = result["multiplier_energy_saved_percent"], result["multiplier_energy_source"]
         print(f"The multipliers alone save {saved:.1f}% of their energy ({source}).")
     if result["target"] == "asic":
+        _print_asic_notes(result)
+
+
+def _print_asic_notes(result: dict[str, Any]) -> None:
+    if result["library"] == "generic":
         print(
-            f"Library {result['library']}; no wires or memories. Power is an estimate at "
-            f"{result['clock_mhz']:g} MHz from the switching of {result['power_samples']:,} samples."
+            "Cells are axcgen's generic library, of no real process; area is in two-input NANDs. See --liberty."
         )
+    else:
+        print(f"Cells and the unit of area are those of {result['library']}.")
+    if result["power_mw"] is None:
+        print("The library has no timing tables, and so gives no delay or power.")
+        return
+    print(
+        f"Power is an estimate at {result['clock_mhz']:g} MHz from the switching of {result['power_samples']:,} "
+        "samples. Wires, glitches and memories are not counted."
+    )
+    if result["delay_ns"] * result["clock_mhz"] > 1000:
+        print(f"The delay allows only {1000 / result['delay_ns']:.3g} MHz; see --clock and --pipeline.")
 
 
 def _figure(value: float | None) -> str:

@@ -22,6 +22,7 @@ def compare_with_exact(
     parts: bool = False,
 ) -> dict[str, Any]:
     """`flow` and `options` are arguments of `Point.synth`. The point's figures are at the top level."""
+    point.flow(flow.get("target"), flow.get("liberty"))  # refuses bad input before any message
     if rtl is not None:
         options = asdict(point.rtl(rtl, **options).options)
     elif hasattr(point.design, "plan"):

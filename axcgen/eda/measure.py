@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from axcgen.design import Design
+from axcgen.eda.asic.library import load_library
 from axcgen.eda.synthesis import Flow, synthesize_design
 from axcgen.errors import InputError
 from axcgen.options import CircuitOptions, ExploreOptions
@@ -27,6 +28,10 @@ def yosys_measure(
         needed = "an FPGA target" if objective == "luts" else "--target asic"
         raise InputError(f"--objective {objective} needs {needed}, not --target {target}")
     flow = Flow(target=target, liberty=Path(options.liberty).absolute() if options.liberty else None)
+    if objective == "power" and not load_library(flow.liberty).timed:
+        raise InputError(
+            f"--objective power needs timing and power tables, but {flow.liberty} has only areas"
+        )
     return partial(_measure, flow, _FIGURES[objective], stimulus if target == "asic" else stimulus[:0])
 
 

@@ -1,0 +1,80 @@
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+
+import axcgen
+from tests.conftest import skip_unless
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Holds "my run" and "my rows.csv"."""
+    folder = tmp_path_factory.mktemp("circuits")
+    wine = load_wine()
+    pd.DataFrame(wine.data, columns=wine.feature_names).assign(label=wine.target).to_csv(
+        folder / "my rows.csv", index=False
+    )
+    axcgen.explore(folder / "my rows.csv", trees=3, depth=3, population=4, generations=1, jobs=1).save(
+        folder / "my run"
+    )
+    return folder
+
+
+def test_a_written_circuit_is_synthesised_and_simulated(cli, home):
+    skip_unless(shutil.which("iverilog"), "needs Icarus Verilog")
+    written = cli(
+        "verilog", "my run", "--point", "exact", "-o", "my rtl", "--name", "wine", "--scores", cwd=home
+    )
+    report = json.loads(cli("synth", "my run", "--rtl", "my rtl", "--json", cwd=home).stdout)
+    assert report["fingerprint"] in written.stdout
+    assert (report["point"], report["target"], report["luts"]) == ("exact", "lut6", report["exact"]["luts"])
+    assert [part["name"] for part in report["parts"]] == ["comparators", "trees", "vote", "other"]
+
+    simulate = ["simulate", "my run", "my rows.csv", "--rtl", "my rtl", "--rows", 100, "--json"]
+    result = json.loads(cli(*simulate, cwd=home).stdout)
+    assert (result["rows"], result["mismatches"], result["fingerprint"]) == (100, 0, report["fingerprint"])
+    verilog = home / "my rtl" / "wine.v"
+    verilog.write_text(verilog.read_text().replace(" + ", " - ", 1))
+    failed = cli(*simulate, cwd=home, status=1)
+    assert json.loads(failed.stdout)["mismatches"] > 0
+    assert "circuit and emulator disagree: sample" in failed.stderr
+
+
+def test_synth_prints_the_fronts_count_beside_the_exact_one(cli, home):
+    run = axcgen.open_run(home / "my run")
+    cheapest, exact = run.front["points"][0], run.point("exact").figures
+    table = cli("synth", "my run", "--point", cheapest["id"], cwd=home).stdout
+    assert re.search(rf"^point {cheapest['id']} +{cheapest['cost']:,.0f} ", table, re.M)
+    assert re.search(rf"^exact +{exact['cost']:,.0f} ", table, re.M)
+
+
+def test_asic_figures_say_where_they_come_from(cli, home):
+    done = cli("synth", "my run", "--target", "asic", cwd=home)
+    assert re.search(r"area +delay \(ns\) +power \(mW\)", done.stdout)
+    assert "generic library" in done.stdout + done.stderr
+
+
+def test_a_timeout_names_the_log_and_keeps_the_run(cli, home):
+    before = sorted((home / "my run").rglob("*"))
+    done = cli("synth", "my run", "--name", "slow", "--timeout", 0.001, cwd=home, status=1)
+    assert re.search(r"Yosys ran out of time.*; see .*\.log$", done.stderr)
+    assert sorted((home / "my run").rglob("*")) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["verilog", "my run", "-o", "out", "--name", "wire"], "keyword"),
+        (["synth", "my run", "--liberty", "my rows.csv"], "not a usable Liberty file"),
+        (["synth", "my run", "--rtl", "absent"], "not a folder"),
+        (["simulate", "my run", "my rows.csv"], "no Verilog simulator"),
+    ],
+)
+def test_bad_input_gets_one_line(cli, home, monkeypatch, words, message):
+    monkeypatch.setenv("PATH", str(home))
+    (line,) = cli(*words, cwd=home, status=2).stderr.splitlines()
+    assert message in line
