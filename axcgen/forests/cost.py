@@ -7,8 +7,10 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from axcgen.forests.design import LEAF, Forest
 
 # In six-input LUTs, for each of: the handshake; a comparator; a bit that only it reads; a split; a split
-# for each bit of its tree's answer; a set bit in a wide vote; a bit to add; a bit in the argmax.
-LUT_WEIGHTS = np.array([4.0, 0.55, 0.17, 0.12, 0.17, 0.17, 1.3, 1.3])
+# for each bit of its tree's answer; a set bit in a wide vote; a bit to add; a bit in the argmax; a bit from
+# a tree so small that it is one table.
+LUT_WEIGHTS = np.array([4.0, 0.55, 0.17, 0.12, 0.17, 0.17, 1.0, 1.3, 1.0])
+TABLE_INPUTS = 6
 # What generating and synthesising takes on a typical core, for each of those LUTs.
 SECONDS_A_LUT = 0.0016
 
@@ -26,7 +28,7 @@ def _terms(
     roots: np.ndarray,
     votes: np.ndarray,
 ) -> np.ndarray:
-    terms = np.zeros(8)
+    terms = np.zeros(9)
     terms[0], terms[1] = 1, len(cut)
     for at in range(len(cut)):
         # The leading bits that a cut shares with the one before it are compared once.
@@ -35,14 +37,17 @@ def _terms(
 
     # Two classes need only their margin.
     columns = 1 if votes.shape[1] == 2 else votes.shape[1]
-    last_tree = np.full(len(votes), -1, np.int32)
+    last_tree, last_reader = np.full(len(votes), -1, np.int32), np.full(len(cut), -1, np.int32)
     lowest, highest = np.empty(columns, np.int64), np.empty(columns, np.int64)
     total, widest_term = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
     for tree, root in enumerate(roots):
         end = roots[tree + 1] if tree + 1 < len(roots) else len(test)
-        answers = set_bits = 0
+        answers = set_bits = inputs = 0
         for node in range(root, end):
-            if test[node] == LEAF and last_tree[link[node]] != tree:
+            if test[node] != LEAF:
+                inputs += last_reader[test[node]] != tree
+                last_reader[test[node]] = tree
+            elif last_tree[link[node]] != tree:
                 last_tree[link[node]] = tree
                 for column in range(columns):
                     vote = votes[link[node], column]
@@ -53,7 +58,8 @@ def _terms(
                     lowest[column] = min(lowest[column], vote) if answers else vote
                     highest[column] = max(highest[column], vote) if answers else vote
                 answers += 1
-        splits = (end - root) // 2
+        splits = (end - root) // 2 * (inputs > TABLE_INPUTS)
+        terms[8] += np.ceil(np.log2(answers)) * (1 < inputs <= TABLE_INPUTS)
         terms[3] += splits
         terms[4] += splits * min(np.log2(answers), 5.0)
         if len(roots) > 1:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-BINS = 256
+from axcgen.forests.learners.cuts import BINS
+
 MOST_NODES = 8191
 # The table's columns. A leaf's comparator is NONE; SIZE counts a subtree's nodes.
 COMPARATOR, SIZE, START, STOP, LABEL, ERROR = range(6)

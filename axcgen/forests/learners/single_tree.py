@@ -1,11 +1,11 @@
 """Single trees, from large to tiny, each annealed for its price of a LUT. They need no sums and no argmax."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from axcgen.forests.design import LEAF, NO_SET, Forest
+from axcgen.forests.cost import LUT_WEIGHTS
+from axcgen.forests.design import Forest
 from axcgen.forests.learners import annealing
 from axcgen.forests.learners.annealing import COMPARATOR, ERROR, LABEL, NONE, SIZE, STOP, Problem
 from axcgen.forests.learners.cuts import Cuts
@@ -14,8 +14,27 @@ _HIGHEST_PRICE = 0.02  # of a LUT, as a share of all the rows' weight
 _SCOUTING_SHARE = 0.12
 _SCOUTING_STEP = 2.0
 _PRICES = 14
+_WEIGHT_STEPS = 8
 # More work than this for each value of the rows finds nothing more.
 _MOST_WORK_A_VALUE = 30_000
+
+
+def problem_of(
+    cuts: Cuts, keys: np.ndarray, wanted: np.ndarray, weights: np.ndarray, lut_inputs: int
+) -> Problem:
+    """A row counts for as much as its best class in `wanted` is likelier than its second."""
+    best_two = np.sort(wanted, axis=1)[:, -2:]
+    margins = np.rint((best_two[:, 1] - best_two[:, 0]) * weights * _WEIGHT_STEPS).astype(np.int32)
+    counts = margins > 0
+    # A comparator of two or three bits melts into the LUT that reads it.
+    luts = np.maximum(cuts.bits - 1, 0) / (lut_inputs - 1)
+    luts = np.where(cuts.bits > 3, np.maximum(luts, 1) + 0.02 * cuts.bits, luts)
+    classes = wanted.shape[1]
+    split_luts = float(LUT_WEIGHTS[3] + LUT_WEIGHTS[4] * min(np.log2(classes), 5)) * 5 / (lut_inputs - 1)
+    labels = wanted[counts].argmax(axis=1).astype(np.int32)
+    return Problem(
+        cuts.bins(keys[counts]), labels, margins[counts], classes, cuts.counts, luts.ravel(), split_luts
+    )
 
 
 def learn_trees(
@@ -61,24 +80,7 @@ def _follow_prices(
 
 
 def _as_forest(template: Forest, cuts: Cuts, tree: np.ndarray) -> Forest:
-    splits = np.flatnonzero(tree[:, COMPARATOR] != NONE)
-    comparators, places = np.unique(tree[splits, COMPARATOR], return_inverse=True)
-    test, link = np.full(len(tree), LEAF, np.int32), tree[:, LABEL].copy()
-    test[splits], link[splits] = places, splits + 1 + tree[splits + 1, SIZE]
-    return replace(
-        template,
-        feature=(comparators // annealing.BINS).astype(np.int32),
-        cut=cuts.keys.ravel()[comparators],
-        missing_left=np.zeros(len(comparators), bool),
-        set_row=np.full(len(comparators), NO_SET, np.int32),
-        sets=template.sets[:0],
-        test=test,
-        link=link,
-        roots=np.zeros(1, np.int32),
-        votes=np.eye(len(template.classes), dtype=np.int64),
-        bias=np.zeros(len(template.classes), np.int64),
-        unit=1.0,
-        boosted=False,
-        earliest_vote_wins=False,
-        origin="distilled",
-    )
+    splits, link = np.flatnonzero(tree[:, COMPARATOR] != NONE), tree[:, LABEL].copy()
+    link[splits] = splits + 1 + tree[splits + 1, SIZE]
+    votes = np.eye(len(template.classes), dtype=np.int64)
+    return cuts.forest(template, tree[:, COMPARATOR], link, [0], votes, np.zeros(len(votes), np.int64))
