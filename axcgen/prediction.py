@@ -37,9 +37,9 @@ def predict(
             raise InputError(
                 "a run remembers --input, --scale and --offset; give them only with a model file"
             )
-        chosen = open_run(source).point(point or "loss:1")
-        design = chosen.design
-        features = replace(design.features, label=chosen.defaults.get("label") or design.features.label)
+        run = open_run(source)
+        design = run.design(point or "loss:1")
+        features = replace(design.features, label=run.defaults.get("label") or design.features.label)
         samples = load_samples(X, features=features, label=label, need_labels=False)
     else:
         if point not in (None, "exact"):
@@ -57,3 +57,24 @@ def predict(
     if scores or not design.classes:
         return results
     return np.array(samples.spelling_of(design.classes))[results.argmax(axis=1)]
+
+
+def likelihoods(design: Any, scores: np.ndarray) -> np.ndarray:
+    """The class probabilities that a forest's or a network's integer scores stand for."""
+    if design.kind == "forest":
+        from axcgen.forests import emulator
+
+        return emulator.likelihoods(design, scores)
+    from scipy.special import softmax
+
+    return softmax(scores * design.logit_step, 1)
+
+
+def layer_outputs(network: Any, codes: np.ndarray) -> dict[str, np.ndarray]:
+    """By name, what each layer of a network writes."""
+    from axcgen.networks.emulator.cpu import apply_layer
+
+    tensors = [codes]
+    for layer in network.layers:
+        tensors.append(apply_layer(layer, *(tensors[index] for index in layer.inputs)))
+    return {layer.name: tensor for layer, tensor in zip(network.layers, tensors[1:], strict=True)}

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from axcgen.errors import InputError
+from axcgen.files import write_atomically
 from axcgen.search.folder import RunFolder
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from axcgen.design import Design
     from axcgen.point import Point
+    from axcgen.report.comparison import Comparison
 
 
 class Run:
@@ -20,6 +26,24 @@ class Run:
         self, record: dict[str, Any], read_part: Callable[[str], bytes], folder: RunFolder | None
     ) -> None:
         self._record, self._read_part, self._folder = record, read_part, folder
+
+    def __repr__(self) -> str:
+        return f"<Run: a {self.summary['kind']}'s front of {len(self.front)} points>"
+
+    def _repr_html_(self) -> str:
+        from axcgen.report.pages import run_cell
+
+        return run_cell(self)
+
+    @property
+    def folder(self) -> Path | None:
+        """None for a run that lives in memory."""
+        return self._folder and self._folder.path
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The "target", "liberty" and "label" that `explore` was given, if any."""
+        return self._record["defaults"]
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -58,12 +82,48 @@ class Run:
         from axcgen.point import Point
 
         figures = self.figures(point)
-        return Point(self._load(figures["id"]), figures, self._load("stimulus"), self._record["defaults"])
+        return Point(self.design(point), figures, self.stimulus, self.defaults)
 
-    @property
-    def trace(self) -> Any:
+    def design(self, point: str = "loss:1") -> Design:
+        return self._load(self.figures(point)["id"])
+
+    @cached_property
+    def stimulus(self) -> np.ndarray:
+        """The codes of a few search rows."""
+        return self._load("stimulus")
+
+    @cached_property
+    def evidence(self) -> dict[str, Any]:
+        """What the report draws on: the points' held-out "answers" and "scores", and the like."""
+        return self._load("evidence")
+
+    @cached_property
+    def trace(self) -> np.ndarray:
         """A row for each design scored: its estimated loss, its loss as last known, and the rows scored."""
         return self._load("trace")
+
+    def report(self, file: str | Path | None = None, *, plots: str | Path | None = None) -> Path:
+        """Writes the HTML page, by default into the run's folder; and with `plots`, a folder of SVG files."""
+        from axcgen.report.pages import write_report
+
+        path = Path(file or Path(self.folder or "", "report.html"))
+        write_report(self, path, plots)
+        return path
+
+    def to_csv(self, file: str | Path | None = None) -> str:
+        """The front as CSV text, which is also written to `file` if there is one."""
+        from axcgen.report.spreadsheet import front_csv
+
+        text = front_csv(self.front)
+        if file is not None:
+            write_atomically(Path(file), text)
+        return text
+
+    def compare(self, *others: Run | str | Path) -> Comparison:
+        """This front beside those of other runs or run folders."""
+        from axcgen.report.comparison import compare
+
+        return compare([self, *others])
 
     def annotate(self, point: str, **figures: Any) -> None:
         """Adds figures, such as a board's, to a point's entry; in the run's folder too if it has one."""
@@ -98,6 +158,8 @@ class Run:
     def _load(self, part: str) -> Any:
         from axcgen import storage
 
+        if part not in self._record["parts"]:
+            raise InputError(f"the run is damaged: its {part} is missing; explore again with --overwrite")
         content = self._read_part(part)
         try:
             return storage.loads(content)

@@ -14,6 +14,8 @@ _COMMANDS = {
     "demo": "demo",
     "explore": "explore",
     "front": "front",
+    "report": "report",
+    "compare": "report",
     "predict": "predict",
     "multipliers": "multipliers",
     "analyze": "analyze",
@@ -22,6 +24,7 @@ _COMMANDS = {
     "simulate": "circuits",
     "bitstream": "boards",
     "board": "boards",
+    "doctor": "doctor",
 }
 
 

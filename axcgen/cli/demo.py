@@ -17,7 +17,7 @@ def demo(
     ),
     as_json: JsonOption = False,
 ) -> None:
-    """Run the whole flow on scikit-learn's handwritten digits: search, Verilog, LUT count, simulation."""
+    """Run the whole flow on scikit-learn's handwritten digits: search, Verilog, LUTs, simulation, report."""
     from sklearn.datasets import load_digits
 
     from axcgen.exploration import explore
@@ -31,14 +31,16 @@ def demo(
     report = point.synth()
     simulator = find_simulator()
     check = point.simulate(X[:500], simulator=simulator or "amaranth")
+    page = run.report()
     if as_json:
-        print_json({"front": run.summary, "synth": report, "simulate": check})
+        print_json({"front": run.summary, "synth": report, "simulate": check, "report": str(page)})
     else:
         print_front(run)
         print(f"\nPoint {point.figures['id']} is in {output / 'rtl'}; Yosys counts {report['luts']:,} LUTs.")
         if simulator is None:
             print("No Verilog simulator is installed, so the circuit was checked in Amaranth's simulator.")
         print(f"Simulation ({check['simulator']}): {check['rows']} rows, {check['mismatches']} mismatches.")
+        print(f"Open {page} in a browser to see the front.")
         suggest_next("explore", "YOUR_TABLE.csv", "-o", "run")
     if check["mismatches"]:
         raise ToolError("the circuit and the emulator disagree")

@@ -1,10 +1,10 @@
 """Samples that come as arrays: .npz and .npy files, IDX files, and folders of images."""
 
-import io
 import math
 import re
 import zipfile
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def read_image_folder(folder: Path) -> tuple[np.ndarray, list[str] | None]:
     return x, None if loose else [path.parts[0] for path in paths]
 
 
-def _read_array(file: io.BufferedIOBase, size: int) -> np.ndarray:
+def _read_array(file: IO[bytes], size: int) -> np.ndarray:
     """NumPy would set memory aside for whatever shape the header claims."""
     first_version = np.lib.format.read_magic(file) == (1, 0)
     read_header = (

@@ -11,7 +11,7 @@ import polars as pl
 
 from axcgen.data.labels import labels_of_text
 from axcgen.data.matching import pick_columns
-from axcgen.data.samples import Features, Samples, meaning_of
+from axcgen.data.samples import Features, Label, Samples, meaning_of
 from axcgen.data.table import Table, categories_of, numbers_of
 from axcgen.errors import InputError
 
@@ -47,7 +47,8 @@ def samples_of_table(
             _note_lookalikes(categories[at] if features is None else (), title)
         values[:, at] = numbers
 
-    labels, classes = None, ()
+    labels = None
+    classes: tuple[Label, ...] = ()
     if label_at is not None:
         indices, spellings = categories_of(columns[0], table.title(label_at))
         if not np.isnan(indices).any():

@@ -1,11 +1,12 @@
 """Adds many bits of many weights with counters that fit six-input LUTs, and one final adder."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from amaranth.hdl import Cat, Const, Module, Signal, Value
 
 # A bit that is known to be 0 or 1 stays a Python integer, so that it costs nothing.
-Bit = Value | int
+Bit: TypeAlias = Value | int
 
 # How many bits a counter takes from its own column, and from the next.
 _FULL_ADDER, _SIX, _FIVE_AND_ONE = (3, 0), (6, 0), (5, 1)

@@ -11,11 +11,15 @@ import numpy as np
 from axcgen.data.samples import Features, Label, Samples
 from axcgen.data.word import Column, InputWord
 from axcgen.kernels.graph import Graph, Signature
+from axcgen.kernels.reference import evaluate
 from axcgen.options import CircuitOptions, ModelOptions
 from axcgen.storage import stored
 
 if TYPE_CHECKING:
     from axcgen.design import Circuit
+
+# NumPy computes this many values in the time that Numba takes to start. A call costs as much as some rows.
+_WORTH_COMPILING, _ROWS_PER_CALL = 1 << 27, 1000
 
 
 @stored("kernel.design")
@@ -61,9 +65,15 @@ class KernelDesign:
         return self.signature.encode(samples)
 
     def scores(self, codes: np.ndarray, jobs: int | None = None) -> np.ndarray:
+        if len(self.graph.rows) * (len(codes) + _ROWS_PER_CALL) > _WORTH_COMPILING:
+            return self.compiled_scores(codes)
+        outputs = evaluate(self.graph, np.ascontiguousarray(codes.T, np.int64), self.graph.outputs.tolist())
+        return np.stack([np.broadcast_to(output, len(codes)) for output in outputs], 1)
+
+    def compiled_scores(self, codes: np.ndarray) -> np.ndarray:
         from axcgen.kernels.emulator import run
 
-        return run(self._program, np.require(codes, np.int64, "CW"))
+        return run(self._program, np.require(codes, np.int64, ["C", "W"]))
 
     def beats(self, codes: np.ndarray) -> np.ndarray:
         return self.word.beats(codes - self.signature.limits[0])

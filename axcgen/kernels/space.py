@@ -51,7 +51,8 @@ class KernelSpace:
     def design(self, genes: np.ndarray) -> KernelDesign:
         if not genes[:-1].any():
             return self._approximator.exact
-        drops, cuts = {}, {}
+        drops: dict[int, int] = {}
+        cuts: dict[int, int] = {}
         for group, gene in zip(self._groups, genes.tolist(), strict=False):
             if group.role == "columns":
                 cuts |= dict.fromkeys(group.members, gene)

@@ -36,10 +36,11 @@ class WithinAlpha:
     step = BLOCK
 
     def __init__(self, exact: KernelDesign, alpha: int, codes: np.ndarray) -> None:
-        self._alpha, self._codes, self._expected = alpha, codes, exact.scores(codes)
+        self._alpha, self._codes, self._expected = alpha, codes, exact.compiled_scores(codes)
 
     def answers(self, design: KernelDesign, start: int, stop: int) -> np.ndarray:
-        return np.abs(design.scores(self._codes[start:stop]) - self._expected[start:stop]) <= self._alpha
+        errors = design.compiled_scores(self._codes[start:stop]) - self._expected[start:stop]
+        return np.abs(errors) <= self._alpha
 
     def loss(self, design: KernelDesign) -> float:
         return 100 * (1 - float(self.answers(design, 0, len(self._codes)).mean()))

@@ -31,6 +31,7 @@ def test_the_exact_design_is_exact_and_any_other_keeps_its_ranges(declared, seed
     exact = storage.loads(storage.dumps(Approximator(declared.trace).exact))
     assert (exact.scores(codes) == plain_outputs(declared, codes)).all()
     design = some_design(declared, codes, seed)
+    assert (design.compiled_scores(codes) == design.scores(codes)).all()
     values = evaluate(design.graph, codes.T, range(len(design.graph.nodes)))
     for node, each in zip(design.graph.nodes, values, strict=True):
         assert node.low <= each.min() and each.max() <= node.high and not (each & (1 << node.zeros) - 1).any()

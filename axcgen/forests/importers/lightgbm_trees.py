@@ -98,7 +98,7 @@ def _tree(
     splits = len(leaves) - 1
 
     def by_node(key: str, dtype: type) -> np.ndarray:
-        values = np.array(block.get(key, "").split(), dtype)
+        values: np.ndarray = np.array(block.get(key, "").split(), dtype)
         if len(values) != splits:
             raise InputError(f"the model is damaged: a tree's {key} doesn't fit its {len(leaves)} leaves")
         return np.concatenate([values, np.zeros(len(leaves), dtype)])

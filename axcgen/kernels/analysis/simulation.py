@@ -23,9 +23,9 @@ def simulated_figures(question: Question, codes: np.ndarray | None) -> list[Figu
         both = zip(evaluate(graph, inputs, roots), evaluate(graph, inputs & kept_bits, roots), strict=True)
         for row, (exact, rough) in zip(errors, both, strict=True):
             np.subtract(exact, rough, out=row)
-        for row, node in enumerate(question.evidence, len(outputs)):
+        for at, node in enumerate(question.evidence, len(outputs)):
             least, most = question.allowed_errors(node)
-            errors = errors[:, (least <= np.abs(errors[row])) & (np.abs(errors[row]) <= most)]
+            errors = errors[:, (least <= np.abs(errors[at])) & (np.abs(errors[at]) <= most)]
         errors = errors[: len(outputs)]
         magnitudes = np.abs(errors)
         kept += errors.shape[1]

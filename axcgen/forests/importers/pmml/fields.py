@@ -110,6 +110,7 @@ class Scope:
         source = self[attribute(expression if one_hot else child(expression, "FieldColumnPair"), "field")]
         if source.table is None:
             raise unsupported(f"transform {expression.tag} of a continuous field")
+        default: str | None
         if one_hot:
             kind, mapping, default = "double", {attribute(expression, "value"): "1"}, "0"
         else:

@@ -1,0 +1,1 @@
+"""A run's front as a table, a spreadsheet, plots and an HTML page, and several fronts compared."""

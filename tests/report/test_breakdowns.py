@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from axcgen.prediction import layer_outputs
+from axcgen.report.breakdowns import layer_rows, perturbations, unexplained
+
+
+def test_perturbation_is_the_mean_change_of_scikit_learns_probabilities(forest_run, digits):
+    forest, _, (X, _) = digits
+    scores = forest_run.point("p01").scores(X)
+    expected = np.abs(scores / scores.sum(1, keepdims=True) - forest.predict_proba(X)).mean(1)
+    assert expected.any()
+    np.testing.assert_allclose(np.sort(perturbations(forest_run)["p01"]), np.sort(expected), atol=1e-6)
+
+
+def test_a_new_scale_is_no_error_but_noise_is():
+    exact, noise = np.random.default_rng(0).normal(size=(2, 100_000))
+    assert unexplained(exact, 3 * exact + 7) == pytest.approx(0, abs=1e-4)
+    assert unexplained(exact, exact + noise) == pytest.approx(100 / np.sqrt(2), abs=0.5)
+    assert unexplained(exact, 0 * exact) == 100
+
+
+def test_layers_add_up_to_the_fronts_energy(network_run):
+    rows = layer_rows(network_run)
+    for point in network_run.front:
+        assert sum(row.energy for row in rows[point["id"]]) == pytest.approx(100 * point["cost"])
+    assert [row.error for row in rows["exact"]] == [0] * 5
+
+
+def test_layer_outputs_equal_the_reference(network_run):
+    design, codes = network_run.design("p01"), network_run.stimulus[:2]
+    for ours, reference in zip(layer_outputs(design, codes).values(), design.tensors(codes)[1:], strict=True):
+        np.testing.assert_array_equal(ours, reference)
