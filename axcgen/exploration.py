@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import asdict, fields
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import joblib
 
 from axcgen import __version__, storage
 from axcgen.data.reading import load_samples
-from axcgen.errors import InputError
+from axcgen.errors import InputError, require_extra
 from axcgen.models import load_model
 from axcgen.options import ExploreOptions
 from axcgen.progress import progress
@@ -55,6 +56,8 @@ def explore(
     kind = "forest" if loaded is None else loaded.kind
     if X is None and kind != "kernel":
         raise InputError("explore needs DATA: labelled rows to search on")
+    if kind == "kernel":
+        settings.refuse("a kernel", "metric")
 
     def read(source: Any, labels: Any, features: Any) -> Any:
         if source is None:
@@ -67,14 +70,18 @@ def explore(
     samples = (data, read(train, None, features), read(test, None, features))
     request = _request(model if isinstance(model, str | Path) else loaded, samples, settings)
     target = settings.target or ("asic" if settings.objective in ("area", "power") else None)
-    defaults = {name: value for name, value in {"target": target, "label": label}.items() if value}
+    liberty = settings.liberty and str(Path(settings.liberty).absolute())
+    remembered = {"target": target, "liberty": liberty, "label": label}
+    defaults = {name: value for name, value in remembered.items() if value}
 
     @cache
     def prepare() -> Task:
         return import_module(f"axcgen.{kind}s.task").prepare(loaded, *samples, settings)
 
     def search(prepare: Callable[[], Task], settings: ExploreOptions) -> Run:
-        return _run(prepare, settings, request, defaults, output, overwrite, started)
+        with _cluster(settings.scheduler) as client:
+            finish = partial(_search, settings, client, started)
+            return _run(prepare, finish, request, defaults, output, overwrite)
 
     if settings.board is None and settings.port is None:
         return search(prepare, settings)
@@ -83,17 +90,25 @@ def explore(
     return BoardLoop(settings, started).around(search, prepare)
 
 
+def _cluster(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    require_extra("cluster", "distributed")
+    from axcgen.search.cluster import connected
+
+    return connected(address)
+
+
 def _run(
     prepare: Callable[[], Task],
-    settings: ExploreOptions,
+    search: Callable[[Task, Journal], tuple[dict[str, Any], dict[str, bytes]]],
     request: str,
     defaults: dict[str, str],
     output: str | Path | None,
     overwrite: bool,
-    started: float,
 ) -> Run:
     if output is None:
-        record, parts = _search(prepare(), settings, Journal(None), started)
+        record, parts = search(prepare(), Journal(None))
         record |= {"request": request, "defaults": defaults, "parts": dict.fromkeys(parts)}
         return Run(record, parts.__getitem__, None)
     folder = RunFolder(Path(output))
@@ -106,7 +121,7 @@ def _run(
             folder.write({"request": request}, {})
         else:
             _messages.info("Resuming the run in %s.", output)
-        record, parts = _search(task, settings, Journal(folder.journal), started)
+        record, parts = search(task, Journal(folder.journal))
         folder.write(record | {"request": request, "defaults": defaults}, parts)
     return open_run(output)
 
@@ -117,26 +132,36 @@ def _request(model: Any, samples: tuple[Any, ...], options: ExploreOptions) -> s
     changed = {
         name: str(value) for name, value in asdict(options).items() if value != getattr(ExploreOptions, name)
     }
-    for name in ("jobs", "device", "trust_pickle", "port"):
+    for name in ("jobs", "scheduler", "device", "trust_pickle", "port"):
         changed.pop(name, None)
     return str(joblib.hash((content, samples, sorted(changed.items()))))
 
 
 def _search(
-    task: Task, options: ExploreOptions, journal: Journal, started: float
+    options: ExploreOptions, client: Any, started: float, task: Task, journal: Journal
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     from axcgen.search.conclusion import conclude
     from axcgen.search.loop import Search
+    from axcgen.search.scoring import Scoring
 
-    search = Search(task, options, journal, None if options.budget is None else started + options.budget)
-    preparation = time.time() - started
-    with progress("Searching") as report:
-        search.run(report)
-    conclusion = conclude(search)
+    if client is None:
+        scoring = Scoring(task, options)
+    else:
+        from axcgen.search.cluster import ClusterScoring
+
+        scoring = ClusterScoring(task, options, client)
+    with closing(scoring):
+        deadline = None if options.budget is None else started + options.budget
+        search = Search(task, options, scoring, journal, deadline)
+        preparation = time.time() - started
+        with progress("Searching") as report:
+            search.run(report)
+        conclusion = conclude(search)
     front = {
         "kind": task.exact.kind,
         "objective": task.pricing.objective,
         "method": options.method,
+        "metric": options.metric,
         "search": conclusion.statistics | {"preparation_seconds": preparation},
         "facts": task.facts,
         "points": conclusion.points,
@@ -147,6 +172,7 @@ def _search(
         **conclusion.designs,
         "stimulus": codes[:: max(len(codes) // rows, 1)][:rows],
         "trace": conclusion.trace,
+        "evidence": conclusion.evidence,
     }
     return {"axcgen": __version__, "front": front}, {
         name: storage.dumps(part) for name, part in parts.items()

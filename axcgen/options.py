@@ -51,6 +51,7 @@ class ExploreOptions(ModelOptions):
     multipliers: str | Path | None = None
     alpha: float | None = None
     max_loss: float = 5.0
+    metric: str = "accuracy"
     method: str = "best"
     estimator: str = "ranked"
     rank_alpha: float = 0.07
@@ -64,12 +65,14 @@ class ExploreOptions(ModelOptions):
     generations: int | None = None
     seed: int = 0
     jobs: int | None = None
+    scheduler: str | None = None
     device: str = "cpu"
     board: str | Path | None = None
     port: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, ("best", "paper"))
+        check_choice("metric", self.metric, ("accuracy", "balanced"))
         check_choice("estimator", self.estimator, ("ranked", "full"))
         check_choice("objective", self.objective, OBJECTIVES)
         check_choice("target", self.target, TARGETS)

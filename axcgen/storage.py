@@ -29,7 +29,7 @@ _TAGS: dict[type, str] = {}
 
 
 def stored(tag: str) -> Callable[[type[T]], type[T]]:
-    """Lets a dataclass be stored. Its fields hold JSON scalars, arrays, tuples or stored classes."""
+    """Lets a dataclass be stored. Its fields hold JSON scalars, arrays, tuples, dicts or stored classes."""
 
     def register(cls: type[T]) -> type[T]:
         _CLASSES[tag], _TAGS[cls] = cls, tag
@@ -69,6 +69,8 @@ def _outline(value: Any, arrays: list[np.ndarray]) -> Any:
         return value.item()
     if isinstance(value, tuple):
         return [_outline(item, arrays) for item in value]
+    if isinstance(value, dict):
+        return {"entries": {name: _outline(item, arrays) for name, item in value.items()}}
     if dataclasses.is_dataclass(value):
         fields = {f.name: _outline(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
         return {"tag": _TAGS[type(value)], "fields": fields}
@@ -82,6 +84,8 @@ def _rebuild(outline: Any, arrays: Any) -> Any:
         return outline
     if "array" in outline:
         return arrays[f"arr_{outline['array']}"]
+    if "entries" in outline:
+        return {name: _rebuild(item, arrays) for name, item in outline["entries"].items()}
     import_module(_HOMES[outline["tag"].split(".")[0]])
     fields = {name: _rebuild(field, arrays) for name, field in outline["fields"].items()}
     return _CLASSES[outline["tag"]](**fields)

@@ -18,6 +18,7 @@ from axcgen.models import load_model
 from axcgen.options import ExploreOptions
 from axcgen.search.journal import Journal
 from axcgen.search.loop import Search
+from axcgen.search.scoring import Scoring
 
 TABLES = Path(__file__).parents[2] / "shared" / "data" / "tabular"
 
@@ -48,7 +49,7 @@ def main():
             options = ExploreOptions(method=method, estimator="full", generations=generations, jobs=1)
             task = prepare(load_model(forest, options), data, train, train, options)
             task = replace(task, pricing=replace(task.pricing, measure=None))
-            search = Search(task, options, Journal(None), None)
+            search = Search(task, options, Scoring(task, options), Journal(None), None)
             started = time.process_time()
             search.run(lambda share: None)
             times.append((time.process_time() - started) / len(search.archive))

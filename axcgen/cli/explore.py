@@ -51,6 +51,9 @@ def explore(
     offset: OffsetOption = None,
     trust_pickle: PickleOption = False,
     max_loss: Annotated[float, Option(help="The front's reach in percentage points.")] = 5.0,
+    metric: Annotated[
+        str, Option(metavar="accuracy|balanced", help="balanced counts every class alike, however rare.")
+    ] = "accuracy",
     method: Annotated[
         str, Option(metavar="best|paper", help="paper is the published method alone.")
     ] = "best",
@@ -77,6 +80,9 @@ def explore(
     generations: Annotated[int | None, Option(help="The most generations.")] = None,
     seed: Annotated[int, Option(help="Without --budget, it fixes the result.")] = 0,
     jobs: JobsOption = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Emulate and synthesise on this Dask cluster.")
+    ] = None,
     device: Annotated[str, Option(metavar="cpu|cuda", help="Where a network is emulated.")] = "cpu",
     board: Annotated[
         str | None, Option(metavar="NAME", help="Keep to designs that fit this board, and place the front.")

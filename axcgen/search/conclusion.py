@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 
 from axcgen.design import Design
+from axcgen.options import core_count
 from axcgen.progress import progress
 from axcgen.search.fronts import choose_points, non_dominated
 from axcgen.search.heldout import heldout_figures
 from axcgen.search.loop import Search
+from axcgen.search.ranking import impurity
+from axcgen.search.task import Task
 from axcgen.search.workers import Workers
 
 # Without a budget, the front's measurements may be expected to take this long, all cores' time added up.
 _MEASURING_SECONDS = 260.0
+_MOST_IMPURITIES, _MOST_SCORED_ROWS, _MOST_SCORES = 4000, 500, 20_000
 _WRITING_SECONDS = 0.5  # kept back from a budget, to store the run
 
 
@@ -24,6 +28,7 @@ class Conclusion:
     statistics: dict[str, Any]
     # For each design scored: its estimated loss, its loss as last known, and the rows scored.
     trace: np.ndarray
+    evidence: dict[str, Any]
 
 
 def conclude(search: Search) -> Conclusion:
@@ -34,7 +39,7 @@ def conclude(search: Search) -> Conclusion:
     names = [*(archive.identities[index] for index in indices), "exact"]
     losses = np.append(trusted["loss"][chosen], 0.0)
 
-    scorer, workers = task.scorer(task.heldout.codes), Workers(search.jobs)
+    scorer, workers = task.scorer(task.heldout.codes), Workers(core_count(search.options.jobs))
     designs = [*workers.map(search.design, indices), task.exact]
     answers = workers.map(lambda design: scorer.answers(design, 0, len(task.heldout)), designs)
     workers.close()
@@ -54,7 +59,7 @@ def conclude(search: Search) -> Conclusion:
         exact, measured = names[at] == "exact", names[at] in costs.measured
         point = {"id": "exact" if exact else f"p{place:02}", "exact": exact}
         point |= {"accuracy": search.estimator.exact_accuracy - float(losses[at]), "loss": float(losses[at])}
-        point |= heldout_figures(answers[at], answers[-1], task.heldout.labels)
+        point |= heldout_figures(answers[at], answers[-1], task.heldout.labels, search.options.metric)
         point["cost"] = round(prices[at]) if task.pricing.objective == "luts" else float(prices[at])
         point["cost_source"] = "yosys" if measured else task.pricing.source
         points.append(point | designs[at].describe() | ({"heldout_margin": 0.0} if exact else {}))
@@ -73,9 +78,27 @@ def conclude(search: Search) -> Conclusion:
         if (correlation := costs.rank_correlation()) is not None:
             statistics["cost_rank_correlation"] = correlation
     trace = np.stack([scored["estimated_loss"], scored["loss"], scored["rows"]], axis=1).astype(np.float32)
-    return Conclusion(
-        points, {point["id"]: designs[at] for point, at in zip(points, kept, strict=True)}, statistics, trace
-    )
+    ids = {point["id"]: at for point, at in zip(points, kept, strict=True)}
+    front = {name: designs[at] for name, at in ids.items()}
+    evidence = _evidence(task, front, search.options.jobs) | {
+        "answers": {name: answers[at] for name, at in ids.items()}
+    }
+    return Conclusion(points, front, statistics, trace, evidence)
+
+
+def _evidence(task: Task, front: dict[str, Design], jobs: int | None) -> dict[str, Any]:
+    """What a report draws on, since a run keeps none of the user's files."""
+    outputs = len(task.exact.classes) or task.heldout.labels[0].size
+    codes = task.heldout.codes[: min(_MOST_SCORED_ROWS, max(_MOST_SCORES // outputs, 1))]
+    evidence: dict[str, Any] = {
+        "scores": {name: design.scores(codes, jobs) for name, design in front.items()}
+    }
+    if task.likelihoods is not None:
+        rows = slice(None, None, -(-len(task.search) // _MOST_IMPURITIES))
+        evidence["impurity"] = impurity(task.likelihoods[rows]).astype(np.float32)
+        evidence["correct"] = task.likelihoods[rows].argmax(axis=1) == task.search.labels[rows]
+        evidence["labels"] = task.heldout.labels
+    return evidence
 
 
 def _measure(search: Search, designs: dict[str, Design]) -> None:

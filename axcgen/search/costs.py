@@ -2,11 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.optimize import nnls
 
 from axcgen.errors import ToolError, ToolTimeout
@@ -19,11 +18,12 @@ _TRUST_IN_MEASUREMENTS = 8.0
 
 
 class CostModel:
-    def __init__(self, pricing: Pricing, journal: Journal, jobs: int) -> None:
+    def __init__(self, pricing: Pricing, journal: Journal, spread: Callable[..., Iterator[Any]]) -> None:
+        """`spread` is `Scoring.spread`."""
         self.weights = np.asarray(pricing.weights, np.float64)
         self.measured: dict[str, float] = {}
         self.seconds = 0.0
-        self._pricing, self._journal, self._jobs = pricing, journal, jobs
+        self._pricing, self._journal, self._spread = pricing, journal, spread
         self._terms: list[np.ndarray] = []
         # Each measured design's estimate from before it was measured.
         self._predicted: list[float] = []
@@ -60,14 +60,11 @@ class CostModel:
         # Against a deadline the quickest go first; without one the slowest, so that the cores end together.
         pending = sorted((name for name in results if results[name] is None), key=estimates.__getitem__)
         calls = [
-            delayed(_measure)(
-                self._pricing.measure, name, designs[name], self.seconds_here(estimates[name]), deadline
-            )
+            (self._pricing.measure, name, designs[name], self.seconds_here(estimates[name]), deadline)
             for name in (pending if deadline is not None else pending[::-1])
         ]
         if calls:
-            parallel = Parallel(self._jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            for done, (name, outcome, seconds) in enumerate(parallel(calls), 1):
+            for done, (name, outcome, seconds) in enumerate(self._spread(_measure, calls), 1):
                 report(done / len(calls))
                 if isinstance(outcome, float):
                     results[name] = outcome

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from axcgen.options import ExploreOptions
+from axcgen.search.metrics import row_weights
 from axcgen.search.ranking import rank_samples
 from axcgen.search.task import Task
 
@@ -39,7 +40,8 @@ class Estimator:
         self._labels = np.ascontiguousarray(task.search.labels[order])
         self.rows = len(self._labels)
         self._exact_answers = self._scorer.answers(task.exact, 0, self.rows).astype(self._labels.dtype)
-        self._exact_hits = np.count_nonzero(self._exact_answers == self._labels)
+        self._weights = row_weights(self._labels, options.metric)
+        self._exact_hits = self._count(self._exact_answers == self._labels)
         self.exact_accuracy = 100 * self._exact_hits / self._labels.size
         self._max_loss = options.max_loss
 
@@ -56,11 +58,16 @@ class Estimator:
                     trial.design, rows.start, rows.stop
                 )
         trial.scored_to, trial.skipped = self.rows, range(0)
-        hits = np.count_nonzero(trial.answers == self._labels)
-        trial.loss = 100 * (self._exact_hits - hits) / self._labels.size
-        trial.disagreement = 100 * np.count_nonzero(trial.answers != self._exact_answers) / self._labels.size
+        self._judge(trial, trial.answers)
         trial.excess = max(trial.loss - self._max_loss, 0.0)
         return trial
+
+    def _judge(self, trial: Trial, answers: np.ndarray) -> None:
+        trial.loss = 100 * (self._exact_hits - self._count(answers == self._labels)) / self._labels.size
+        trial.disagreement = 100 * self._count(answers != self._exact_answers) / self._labels.size
+
+    def _count(self, chosen: np.ndarray) -> float:
+        return int(np.count_nonzero(chosen)) if self._weights is None else float(self._weights[chosen].sum())
 
 
 class RankedEstimator(Estimator):
@@ -97,8 +104,9 @@ class RankedEstimator(Estimator):
         if trial.rows == self.rows:
             return self.confirm(trial)
         seen, misses = int(state[0]), int(state[1])
-        trial.loss = 100 * misses / self.rows
-        trial.disagreement = 100 * np.count_nonzero(answers != self._exact_answers) / self.rows
+        self._judge(trial, answers)
+        if self._weights is None:
+            trial.loss = 100 * misses / self.rows
         if trial.loss > self._max_loss:
             # The sooner the allowance ran out, the worse the design is likely to be.
             trial.excess = trial.loss * self.rows / seen - self._max_loss

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from axcgen.options import ExploreOptions, core_count
+from axcgen.options import ExploreOptions
 from axcgen.search.archive import Archive
 from axcgen.search.costs import CostModel
-from axcgen.search.estimators import Trial, choose_estimator
 from axcgen.search.evolution import MUTATION, Evolution
 from axcgen.search.fronts import MOST_POINTS
 from axcgen.search.journal import Journal
+from axcgen.search.scoring import Scoring
 from axcgen.search.task import Task
-from axcgen.search.workers import Workers
 
 _CALIBRATION_GENERATIONS = (2, 16, 64)
 _CALIBRATION_DESIGNS = 4
@@ -26,12 +25,13 @@ _GENERATIONS_WITHIN_BUDGET = 10
 
 
 class Search:
-    def __init__(self, task: Task, options: ExploreOptions, journal: Journal, deadline: float | None) -> None:
+    def __init__(
+        self, task: Task, options: ExploreOptions, scoring: Scoring, journal: Journal, deadline: float | None
+    ) -> None:
         """`deadline`, on `time.time`'s clock, is when the whole command must be done."""
         self.task, self.options, self.deadline = task, options, deadline
-        self.jobs = core_count(options.jobs)
-        self.estimator = choose_estimator(task, options)
-        self.costs = CostModel(task.pricing, journal, self.jobs)
+        self.estimator = scoring.estimator
+        self.costs = CostModel(task.pricing, journal, scoring.spread)
         self.archive = Archive(
             len(task.space.upper),
             self.costs.weights,
@@ -41,8 +41,7 @@ class Search:
         )
         self.generations = 0
         self.seconds = 0.0
-        self._journal = journal
-        self._workers = Workers(self.jobs)
+        self._journal, self._scoring = journal, scoring
         self._tried: set[bytes] = set()
 
         size, upper = options.population or task.population, np.asarray(task.space.upper, np.int64)
@@ -62,19 +61,16 @@ class Search:
         most = options.generations or self.task.generations * (
             _GENERATIONS_WITHIN_BUDGET if options.budget else 1
         )
-        try:
-            while self.generations < most and not self._evolution.has_settled:
-                replayed = self._step()
-                if self.generations in _CALIBRATION_GENERATIONS and self.generations < most:
-                    self._calibrate()
-                done = self.generations / most
-                if self.deadline is not None and not replayed:
-                    done = max(done, (time.time() - started) / max(self._last_start() - started, 1e-9))
-                report(done)
-                if done >= 1:
-                    break
-        finally:
-            self._workers.close()
+        while self.generations < most and not self._evolution.has_settled:
+            replayed = self._step()
+            if self.generations in _CALIBRATION_GENERATIONS and self.generations < most:
+                self._calibrate()
+            done = self.generations / most
+            if self.deadline is not None and not replayed:
+                done = max(done, (time.time() - started) / max(self._last_start() - started, 1e-9))
+            report(done)
+            if done >= 1:
+                break
 
     def design(self, index: int) -> Any:
         return self.task.space.design(self.archive.entries["genes"][index].astype(np.int64))
@@ -115,31 +111,18 @@ class Search:
 
     def _score(self, genes: np.ndarray) -> tuple[dict[str, int], np.ndarray]:
         """For each new design: by identity, the first row of `genes` that makes it; and its archive index."""
-        archive, space = self.archive, self.task.space
-        # Threads share this, so that a design made twice in one generation is still scored once.
-        made: dict[str, Any] = {}
-
-        def make_and_estimate(its_genes: np.ndarray) -> str:
-            design = space.design(its_genes)
-            identity = space.identity(design)
-            if identity not in archive.index_of and made.setdefault(identity, design) is design:
-                made[identity] = (self.task.pricing.terms(design), self.estimator.estimate(design))
-            return identity
-
-        firsts: dict[str, int] = {}
-        for row, identity in enumerate(self._workers.map(make_and_estimate, list(genes))):
-            if identity in made:
-                firsts.setdefault(identity, row)
-        trials: list[Trial] = [made[identity][1] for identity in firsts]
+        archive = self.archive
+        candidates = self._scoring.estimate(genes, archive.index_of)
+        firsts = {identity: candidate.row for identity, candidate in candidates.items()}
+        genes = genes[list(firsts.values())]
+        trials = [candidate.trial for candidate in candidates.values()]
         estimates = [trial.loss for trial in trials]
 
         def figures(at: int) -> tuple[float, ...]:
             return estimates[at], trials[at].loss, trials[at].disagreement, trials[at].excess, trials[at].rows
 
-        start, terms = len(archive), [made[identity][0] for identity in firsts]
-        new = archive.add(
-            list(firsts), genes[list(firsts.values())], terms, list(map(figures, range(len(trials))))
-        )
+        start, terms = len(archive), [candidate.terms for candidate in candidates.values()]
+        new = archive.add(list(firsts), genes, terms, list(map(figures, range(len(trials)))))
         # The search finds designs that fool the estimate, so none joins the front on an estimate alone.
         while True:
             front = archive.front_among(np.concatenate([archive.front, new]))
@@ -147,8 +130,11 @@ class Search:
             if not len(doubtful):
                 archive.front = front
                 return firsts, new
-            self._workers.map(self.estimator.confirm, [trials[index - start] for index in doubtful])
-            archive.update(doubtful, [figures(index - start) for index in doubtful])
+            places = (doubtful - start).tolist()
+            confirmed = self._scoring.confirm(genes[places], [trials[at] for at in places])
+            for at, trial in zip(places, confirmed, strict=True):
+                trials[at] = trial
+            archive.update(doubtful, list(map(figures, places)))
 
     def _fitness(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cost, steering = self.archive.entries["cost"][indices], self.archive.entries["steering"][indices]
@@ -181,8 +167,10 @@ class Search:
         )
         if self.costs.can_measure and len(self.archive.front):
             measuring = (
-                self.costs.seconds_here(entries["cost"][self.archive.front]).mean() * points / self.jobs
+                self.costs.seconds_here(entries["cost"][self.archive.front]).mean()
+                * points
+                / self._scoring.jobs
             )
             measuring = 1.2 * measuring + self.costs.seconds_here(self.costs.estimate(self.task.exact))
             reserve += min(measuring, 0.5 * self.options.budget)
-        return self.deadline - reserve
+        return self.deadline - reserve - self.task.refit_seconds

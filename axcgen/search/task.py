@@ -89,5 +89,9 @@ class Task:
     disagreement_weight: float = 0.0
     # Designs that cost more are infeasible, as on a device that they must fit.
     max_cost: float = float("inf")
+    # Trains the front's designs further, on the search rows too. None of its results costs more than the
+    # design that it replaces. A budget sets `refit_seconds` aside for it.
+    refit: Callable[[list[Any]], list[Any]] | None = None
+    refit_seconds: float = 0.0
     # JSON facts for the run's record, such as what quantising cost.
     facts: dict[str, Any] = field(default_factory=dict)

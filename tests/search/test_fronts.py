@@ -46,6 +46,6 @@ def test_interval_holds_the_true_loss_19_times_in_20():
     rng, labels, held = np.random.default_rng(0), np.zeros(800, np.int64), 0
     for _ in range(1000):
         draw = rng.random(800)
-        figures = heldout_figures((draw < 0.08) * 1, ((draw > 0.03) & (draw < 0.1)) * 1, labels)
+        figures = heldout_figures((draw < 0.08) * 1, ((draw > 0.03) & (draw < 0.1)) * 1, labels, "accuracy")
         held += abs(figures["heldout_loss"] - 1.0) <= figures["heldout_margin"]
     assert 930 <= held <= 970

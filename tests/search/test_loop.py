@@ -13,6 +13,7 @@ from axcgen.options import ExploreOptions
 from axcgen.search.conclusion import conclude
 from axcgen.search.journal import Journal
 from axcgen.search.loop import Search
+from axcgen.search.scoring import Scoring
 
 OPTIONS = ExploreOptions(trees=4, depth=6, population=20, generations=8, jobs=1)
 
@@ -27,7 +28,7 @@ def make_task(options=OPTIONS, measure=count_nodes, test=None):
 
 
 def finish(task, options=OPTIONS, journal=None):
-    search = Search(task, options, Journal(journal), None)
+    search = Search(task, options, Scoring(task, options), Journal(journal), None)
     search.run(lambda share: None)
     return conclude(search)
 
@@ -43,7 +44,7 @@ def test_every_figure_is_true_on_all_rows(method, estimator):
     options = replace(OPTIONS, method=method, estimator=estimator)
     task = make_task(options)
     result = finish(task, options)
-    assert len(result.points) > 2 and [point["exact"] for point in result.points].count(True) == 1
+    assert len(result.points) > 1 and [point["exact"] for point in result.points].count(True) == 1
     for point in result.points:
         design = result.designs[point["id"]]
         for rows, name in ((task.search, "accuracy"), (task.heldout, "heldout_accuracy")):

@@ -1,0 +1,56 @@
+"""Where a search's work is done: here, candidates in threads and measurements in processes."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from axcgen.options import ExploreOptions, core_count
+from axcgen.search.estimators import Trial, choose_estimator
+from axcgen.search.task import Task
+from axcgen.search.workers import Workers
+
+
+class Candidate(NamedTuple):
+    row: int  # the first row of genes that makes it
+    terms: np.ndarray
+    trial: Trial
+
+
+class Scoring:
+    def __init__(self, task: Task, options: ExploreOptions) -> None:
+        self.jobs = core_count(options.jobs)
+        self.estimator = choose_estimator(task, options)
+        self._task, self._workers = task, Workers(self.jobs)
+
+    def estimate(self, genes: np.ndarray, known: Container[str]) -> dict[str, Candidate]:
+        """By identity, the designs that rows of `genes` make and that aren't `known`, in the rows' order."""
+        space = self._task.space
+        # Threads share this, so that a design made twice in one generation is still scored once.
+        made: dict[str, Any] = {}
+
+        def make_and_estimate(its_genes: np.ndarray) -> str:
+            design = space.design(its_genes)
+            identity = space.identity(design)
+            if identity not in known and made.setdefault(identity, design) is design:
+                made[identity] = (self._task.pricing.terms(design), self.estimator.estimate(design))
+            return identity
+
+        candidates: dict[str, Candidate] = {}
+        for row, identity in enumerate(self._workers.map(make_and_estimate, list(genes))):
+            if identity in made and identity not in candidates:
+                candidates[identity] = Candidate(row, *made[identity])
+        return candidates
+
+    def confirm(self, genes: np.ndarray, trials: list[Trial]) -> list[Trial]:
+        """The trials of the designs that `genes` make, taken through all the rows."""
+        return self._workers.map(self.estimator.confirm, trials)
+
+    def spread(self, function: Callable[..., Any], calls: Sequence[tuple[Any, ...]]) -> Iterator[Any]:
+        """Long jobs, started in the order of `calls`. Results come as they are ready."""
+        parallel = Parallel(self.jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        return parallel(delayed(function)(*arguments) for arguments in calls)
+
+    def close(self) -> None:
+        self._workers.close()
