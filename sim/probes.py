@@ -1,8 +1,9 @@
 """Compares the streams between a network's layers, as the testbench recorded them, with the emulator.
 
 A manifest's probe has a "name", the paths below the top module of its "valid", "ready" and "data"
-signals, the data's "bits", and the "shape" of one sample's int8 tensor. The design's
-`probe_beats(codes, options)` gives each probe's beats x bytes, in a list or by name.
+signals, the data's "bits", the "shape" of one sample's int8 tensor, and the "unread_bits": the low bits
+of each code that the circuit leaves 0. The design's `probe_beats(codes, options)` gives each probe's
+beats x bytes.
 """
 
 from collections.abc import Mapping
@@ -20,12 +21,10 @@ def compare_probes(folder: Path, rtl: Rtl, design: Any, codes: np.ndarray) -> tu
     """The samples on which some layer differs, and the place of the first layer's first difference."""
     probes = rtl.manifest["probes"]
     streams = design.probe_beats(codes, rtl.options)
-    if isinstance(streams, Mapping):
-        streams = [streams[probe["name"]] for probe in probes]
     wrong: set[int] = set()
     differences, shortfalls = [], []
     for at, (probe, stream) in enumerate(zip(probes, streams, strict=True)):
-        expected = stream.astype(np.uint8)
+        expected = stream.astype(np.uint8) >> probe["unread_bits"] << probe["unread_bits"]
         beats, width = len(expected) // len(codes), expected.shape[1]
         got = np.array((folder / f"probe_{at}.hex").read_bytes().split(), f"S{2 * width}")
         common = min(len(got), len(expected))

@@ -84,9 +84,10 @@ class Rtl:
         """Whether what goes from the manifest into scripts and testbenches is only names and numbers."""
         top, probes = self.manifest["top"], self.manifest.get("probes", ())
         sizes = [*(self.manifest[size] for size in _SIZES), self.cycles_per_sample]
+        sizes += [probe[size] for probe in probes for size in ("bits", "unread_bits")]
         paths = [probe[signal] for probe in probes for signal in ("valid", "ready", "data")]
         return (
             top == self.options.name
-            and all(isinstance(size, int) and size >= 0 for size in sizes + [p["bits"] for p in probes])
+            and all(isinstance(size, int) and size >= 0 for size in sizes)
             and all(re.fullmatch(r"[\w.\[\]:]+", path) for path in paths)
         )

@@ -30,7 +30,7 @@ class Accelerator(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, plan = Module(), self._plan
-        m.submodules.unpack = unpack = Unpack(plan.network.input.shape, plan.in_flight)
+        m.submodules.unpack = unpack = Unpack(plan.network.input.shape, plan.in_flight, plan.unread[0])
         # Each tensor's stream, and those of its readers.
         tensors: list[tuple[stream.Interface, list[stream.Interface]]] = [(unpack.o, [])]
         for stage, sizes in zip(plan.stages, plan.buffer_sizes, strict=True):
@@ -108,9 +108,10 @@ def _manifest(plan: Plan, output_bits: int) -> dict[str, Any]:
                 "ready": f"{layer.name}.o__ready",
                 "data": f"{layer.name}.o__payload",
                 "bits": 8,
+                "unread_bits": unread,
                 "shape": list(layer.shape),
             }
-            for layer in network.layers
+            for layer, unread in zip(network.layers, plan.unread[1:], strict=True)
         ],
     }
     if plan.options.scores:

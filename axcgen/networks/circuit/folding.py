@@ -121,8 +121,8 @@ def _choices(layer: Convolution | Pool | Mean, source: Shape) -> list[Folding]:
         for depth in _widths(source[2] // groups)
         for lanes in _widths(layer.shape[2] // plain.runs)
     ]
-    # A port costs a copy of the line buffer, and a lane an accumulator.
-    foldings.sort(key=lambda f: (f.multipliers, f.ports, f.lanes))
+    # A port costs a copy of the line buffer. A lane's sums take about twice the registers of a code.
+    foldings.sort(key=lambda f: (f.multipliers, f.ports, 2 * f.lanes + f.word_codes * f.ports))
     useful: list[Folding] = []
     for folding in foldings:
         # A tile's results leave one by one, and must be gone before the next tile's are ready.

@@ -1,40 +1,24 @@
 """A convolution or dense layer: weight memory, multipliers, adder trees and the requantiser."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Instance, Shape, Signal, Value, signed, unsigned
 
-from axcgen.multipliers.design import Multiplier
+from axcgen.multipliers.design import EXACT, Multiplier
+from axcgen.networks.circuit.dead_bits import DeadBits, coarsened
 from axcgen.networks.circuit.folding import Folding
 from axcgen.networks.circuit.line_buffer import Step
 from axcgen.networks.circuit.pipeline import Loops, Pipeline, balanced_sum, shape_of, tree_latency
-from axcgen.networks.circuit.requantisers import SerialScale, Staircases, StepSearch
+from axcgen.networks.circuit.requantisers import SerialScale, StepSearch
 from axcgen.networks.circuit.windowed import WindowStage
 from axcgen.networks.layers import Convolution
+from axcgen.networks.requantisation import Staircases
 from axcgen.options import CircuitOptions
 
-
-@dataclass(frozen=True)
-class DeadBits:
-    """Low bits that are neither stored nor added: those a multiplier ignores, and those it leaves 0."""
-
-    a: int
-    b: int
-    product: int
-
-    @classmethod
-    def of(cls, multiplier: Multiplier) -> "DeadBits":
-        table = multiplier.table
-
-        def ignored(rows: np.ndarray) -> int:
-            return sum(bool((rows == rows[np.arange(256) >> n << n]).all()) for n in range(1, 8))
-
-        ones = int(np.bitwise_or.reduce(table, None)) | 1 << 14
-        zeros = 0 if multiplier.unsigned else (ones & -ones).bit_length() - 1
-        return cls(ignored(table), ignored(table.T), zeros)
+# A multiplier with at most this share of the exact one's gates leaves time for an adder stage in its cycle.
+_SHALLOW_SHARE = 0.45
 
 
 def block_name(prefix: str, multiplier: Multiplier) -> str:
@@ -45,10 +29,10 @@ def block_name(prefix: str, multiplier: Multiplier) -> str:
 class MacStage(WindowStage[Convolution]):
     """The accumulators hold bare sums of products; each channel's constant is added once, afterwards."""
 
-    def __init__(self, layer: Convolution, folding: Folding, options: CircuitOptions):
+    def __init__(self, layer: Convolution, folding: Folding, unread: int, options: CircuitOptions):
         dead = DeadBits.of(layer.multiplier)
-        code_drop, self.weight_drop = (dead.b, dead.a) if layer.swapped else (dead.a, dead.b)
-        super().__init__(layer, folding, layer.input_zero_point, code_drop)
+        code_drop, self.weight_drop = dead.of_code_and_weight(layer.swapped)
+        super().__init__(layer, folding, unread, layer.input_zero_point, code_drop)
         self._product_drop = dead.product
         # A DSP block can stand in only for an exact product, be it of shortened operands.
         exact_product = layer.masks == ((-1 << code_drop, -1 << self.weight_drop),)
@@ -57,6 +41,9 @@ class MacStage(WindowStage[Convolution]):
         self._offset_operands = layer.multiplier.unsigned and not self.in_dsps
         if self.in_dsps:
             self._product_drop = code_drop + self.weight_drop
+        self._terms = folding.depth * folding.ports + self._offset_operands
+        shallow = layer.multiplier.netlist.transistors <= _SHALLOW_SHARE * EXACT.netlist.transistors
+        self._registers_products = self.in_dsps or self._offset_operands or self._terms == 1 or not shallow
 
     @cached_property
     def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -93,7 +80,8 @@ class MacStage(WindowStage[Convolution]):
                 lowest=least - zero,
                 highest=greatest - zero,
             )
-            if scale := SerialScale.fit(stairs, np.ldexp(rule.ratio, drop), cycles):
+            ratios = np.ldexp(rule.ratio, drop - self.unread)
+            if scale := SerialScale.fit(coarsened(stairs, self.unread), ratios, cycles):
                 return scale, 0, -zero
         lowest, highest = (least << drop) + constant, (greatest << drop) + constant
         if one_ratio:
@@ -101,7 +89,7 @@ class MacStage(WindowStage[Convolution]):
         stairs = Staircases(
             codes_of=lambda sums: rule.apply(sums)[..., : len(lowest)], lowest=lowest, highest=highest
         )
-        return StepSearch.of(stairs), drop, constant
+        return StepSearch.of(coarsened(stairs, self.unread)), drop, constant
 
     @property
     def accumulator(self) -> Shape:
@@ -109,7 +97,7 @@ class MacStage(WindowStage[Convolution]):
 
     @property
     def terms_latency(self) -> int:
-        return 1 + tree_latency(self.folding.depth * self.folding.ports + self._offset_operands)
+        return self._registers_products + tree_latency(self._terms)
 
     @property
     def finish_latency(self) -> int:
@@ -151,7 +139,9 @@ class MacStage(WindowStage[Convolution]):
             if self._offset_operands and (folding.channelwise or not lane):
                 offset_sum = balanced_sum([operand(code, offset=True) for code in codes])
                 correction = [pipe.register("correction", -offset_sum).shift_left(7)]
-            products = [pipe.register("product", self._multiply(pipe, x, next(weights))) for x in codes]
+            products = [self._multiply(pipe, code, next(weights)) for code in codes]
+            if self._registers_products:
+                products = [pipe.register("product", product) for product in products]
             terms.append(pipe.total(products + correction, self.accumulator.width))
         return terms
 
@@ -163,7 +153,8 @@ class MacStage(WindowStage[Convolution]):
             "centred", pipe.register("total", total).shift_left(shift) + addend, requantiser.shape
         )
         channel = pipe.register("channel", pipe.register("channel", channel))
-        return requantiser.build(pipe, pipe.delay("centred_valid", valid, 2), total, channel)
+        code = requantiser.build(pipe, pipe.delay("centred_valid", valid, 2), total, channel)
+        return code.shift_left(self.unread)
 
     def _multiply(self, pipe: Pipeline, code: Value, weight: Value) -> Value:
         if self.block is None:

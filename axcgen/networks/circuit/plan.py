@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from axcgen.errors import InputError
+from axcgen.networks.circuit.dead_bits import unread_bits
 from axcgen.networks.circuit.folding import Folding, fold
 from axcgen.networks.circuit.mac_array import MacStage
 from axcgen.networks.circuit.ports import ARGMAX_LATENCY, UNPACK_LATENCY
@@ -56,7 +57,11 @@ class Plan:
         self.network, self.options = network, options
         _check_memory("weights", sum(8 * layer.weights.size for layer in network.convolutions))
         foldings = fold(network, options.macs)
-        self.stages = [self._stage(layer, foldings.get(layer.name)) for layer in network.layers]
+        self.unread = unread_bits(network)
+        self.stages = [
+            self._stage(layer, foldings.get(layer.name), unread)
+            for layer, unread in zip(network.layers, self.unread[1:], strict=True)
+        ]
         self.arrays = [stage for stage in self.stages if isinstance(stage, MacStage)]
         # The cycles from one sample to the next when they come back to back.
         self.period = max([*map(prod, network.shapes), *(stage.cycles for stage in self.stages)])
@@ -110,14 +115,14 @@ class Plan:
         ):
             yield f"no DSP block computes the products of {', '.join(in_logic)}: they stay in logic"
 
-    def _stage(self, layer: Layer, folding: Folding | None) -> Stage[Layer]:
+    def _stage(self, layer: Layer, folding: Folding | None, unread: int) -> Stage[Layer]:
         if folding is None:
             return _STREAM_STAGES[type(layer)](
-                layer, [self.network.shapes[tensor] for tensor in layer.inputs]
+                layer, [self.network.shapes[tensor] for tensor in layer.inputs], unread
             )
         if isinstance(layer, Convolution):
-            return MacStage(layer, folding, self.options)
-        return _WINDOW_STAGES[type(layer)](layer, folding)
+            return MacStage(layer, folding, unread, self.options)
+        return _WINDOW_STAGES[type(layer)](layer, folding, unread)
 
     def _times(self, offered: np.ndarray, timetable: Timetable) -> list[np.ndarray]:
         """Of every tensor, from when each input code could be taken."""

@@ -23,8 +23,8 @@ class Unpack(wiring.Component):
     At most `in_flight` samples can be whole in the accelerator and still unanswered.
     """
 
-    def __init__(self, shape: Shape, in_flight: int):
-        self._shape, self._in_flight = shape, in_flight
+    def __init__(self, shape: Shape, in_flight: int, unread: int):
+        self._shape, self._in_flight, self._unread = shape, in_flight, unread
         super().__init__(
             {"i": In(beat_stream(8 * shape[2])), "o": Out(CODE_STREAM), "last": Out(stream.Signature(1))}
         )
@@ -46,7 +46,7 @@ class Unpack(wiring.Component):
             lasts.w_en.eq(taken & Loops(pipe, taken, beat=height * width).ends["beat"]),
             lasts.w_data.eq(self.i.payload.last),
         ]
-        buffer_output(m, pipe.advance, full, pixel[:8].as_signed(), self.o)
+        buffer_output(m, pipe.advance, full, pixel[:8].as_signed(), self.o, self._unread)
         return m
 
 

@@ -17,7 +17,8 @@ from axcgen.multipliers.baugh_wooley import BaughWooley
 from axcgen.multipliers.catalog import family_member
 from axcgen.multipliers.circuit import MultiplierCircuit
 from axcgen.multipliers.design import EXACT, Multiplier
-from axcgen.networks.circuit.mac_array import DeadBits, operand
+from axcgen.networks.circuit.dead_bits import DeadBits
+from axcgen.networks.circuit.mac_array import operand
 from axcgen.networks.circuit.pipeline import Pipeline
 from axcgen.networks.circuit.plan import Plan
 from axcgen.networks.design import Network

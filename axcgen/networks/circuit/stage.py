@@ -20,6 +20,7 @@ class Stage(Generic[L]):
 
     layer: L
     cycles: int  # that one sample keeps it busy
+    unread: int  # low bits of its output that nothing reads; the stream has zeros there
 
     def departures(self, arrivals: Sequence[np.ndarray], timetable: Timetable) -> np.ndarray:
         """When `build` gives each code, from the times of the inputs."""
@@ -30,7 +31,7 @@ class Stage(Generic[L]):
         raise NotImplementedError
 
     def buffer_bits(self, sizes: Sequence[int]) -> int:
-        return 8 * sum(sizes)
+        raise NotImplementedError
 
     @property
     def constant_bits(self) -> int:
@@ -55,20 +56,24 @@ class LayerCircuit(wiring.Component):
         m = Module()
         advance = Signal()
         valid, code = self._stage.build(Pipeline(m, advance), self.i, self._sizes)
-        buffer_output(m, advance, valid, code, self.o)
+        buffer_output(m, advance, valid, code, self.o, self._stage.unread)
         return m
 
 
-def buffer_output(m: Module, advance: Signal, valid: Value, code: Value, o: stream.Interface) -> None:
+def buffer_output(
+    m: Module, advance: Signal, valid: Value, code: Value, o: stream.Interface, unread: int
+) -> None:
     """Sends codes to `o` a cycle later. `advance` comes from a register, and falls a cycle after a stall."""
-    spare, spare_full = Signal(CODE, reset_less=True), Signal()
-    m.d.comb += advance.eq(~spare_full)
+    code, spare_full = code.shift_right(unread), Signal()
+    offered = Signal(CODE.width - unread, reset_less=True)
+    spare = Signal.like(offered)
+    m.d.comb += [advance.eq(~spare_full), o.payload.eq(offered.shift_left(unread))]
     with m.If(advance):
         m.d.sync += spare.eq(code)
     with m.If(o.ready | ~o.valid):
         m.d.sync += [
             o.valid.eq(valid | spare_full),
-            o.payload.eq(Mux(spare_full, spare, code)),
+            offered.eq(Mux(spare_full, spare, code)),
             spare_full.eq(0),
         ]
     with m.Elif(valid):

@@ -6,14 +6,16 @@ from math import prod
 from typing import TypeVar
 
 import numpy as np
-from amaranth.hdl import Array, Cat, Const, Mux, Signal, Value
+from amaranth.hdl import Array, Cat, Const, Mux, Signal, Value, signed
 from amaranth.lib import fifo, stream
 
+from axcgen.networks.circuit.dead_bits import coarsened
 from axcgen.networks.circuit.pipeline import CODE, Loops, Pipeline, shape_of
-from axcgen.networks.circuit.requantisers import Staircases, StepSearch
+from axcgen.networks.circuit.requantisers import SerialScale, StepSearch
 from axcgen.networks.circuit.stage import Stage
 from axcgen.networks.circuit.timing import Timetable
 from axcgen.networks.layers import Add, Concatenate, Layer, Lookup, Pad, Reshape, Shape
+from axcgen.networks.requantisation import Staircases
 
 L = TypeVar("L", bound=Layer, covariant=True)
 _FIFO_LATENCY = 2
@@ -24,8 +26,13 @@ class StreamStage(Stage[L]):
 
     queued = False
 
-    def __init__(self, layer: L, sources: Sequence[Shape]):
-        self.layer, self.sources, self.cycles = layer, sources, prod(layer.shape)
+    def __init__(self, layer: L, sources: Sequence[Shape], unread: int):
+        self.layer, self.sources, self.cycles, self.unread = layer, sources, prod(layer.shape), unread
+
+    @property
+    def queued_bits(self) -> int:
+        """The high bits of each code that a FIFO keeps."""
+        return CODE.width - self.unread
 
     @property
     def latency(self) -> int:
@@ -49,11 +56,16 @@ class StreamStage(Stage[L]):
             for times, places in zip(arrivals, self.places(), strict=True)
         ]
 
+    def buffer_bits(self, sizes: Sequence[int]) -> int:
+        return self.queued_bits * sum(sizes)
+
     def build(
         self, pipe: Pipeline, inputs: Sequence[stream.Interface], sizes: Sequence[int]
     ) -> tuple[Value, Value]:
         if self.queued:
-            inputs = [_queue(pipe, f"queue_{at}", i, sizes[at]) for at, i in enumerate(inputs)]
+            inputs = [
+                _queue(pipe, f"queue_{at}", i, sizes[at], self.queued_bits) for at, i in enumerate(inputs)
+            ]
         valid, code = self.datapath(pipe, inputs)
         return pipe.delay("code_valid", valid, self.latency), code
 
@@ -77,31 +89,41 @@ class LookupStage(StreamStage[Lookup]):
 
     @property
     def constant_bits(self) -> int:
-        return 8 * self.layer.table.size
+        return (CODE.width - self.unread) * self.layer.table.size
 
     def datapath(self, pipe: Pipeline, inputs: Sequence[stream.Interface]) -> tuple[Value, Value]:
         valid = _take_together(pipe, inputs)
         channel = Loops(pipe, valid, channel=len(self.layer.table)).index["channel"]
         address = Cat(inputs[0].payload ^ -128, channel)
-        return valid, pipe.read("table", self.layer.table.ravel().tolist(), CODE, address)
+        codes = (self.layer.table >> self.unread).ravel().tolist()
+        return valid, pipe.read("table", codes, signed(CODE.width - self.unread), address).shift_left(
+            self.unread
+        )
 
 
 class AddStage(StreamStage[Add]):
     queued = True
 
+    @property
+    def queued_bits(self) -> int:
+        return CODE.width
+
     @cached_property
-    def _search(self) -> StepSearch:
+    def _requantiser(self) -> SerialScale | StepSearch:
         terms, rule = self.layer.terms, self.layer.requantisation
         lowest, highest = terms.min(1).sum(keepdims=True), terms.max(1).sum(keepdims=True)
-        return StepSearch.of(Staircases(codes_of=rule.apply, lowest=lowest, highest=highest))
+        stairs = coarsened(Staircases(codes_of=rule.apply, lowest=lowest, highest=highest), self.unread)
+        # A ratio that is a power of two needs no multiplier.
+        shift = SerialScale.fit(stairs, np.ldexp(rule.ratio, -self.unread), 1)
+        return shift if shift and shift.factors.max() <= 1 else StepSearch.of(stairs)
 
     @property
     def latency(self) -> int:
-        return 2 + self._search.latency
+        return 2 + self._requantiser.latency
 
     @property
     def constant_bits(self) -> int:
-        return self._search.table_bits + sum(256 * shape_of(terms).width for terms in self.layer.terms)
+        return self._requantiser.table_bits + sum(256 * shape_of(terms).width for terms in self.layer.terms)
 
     def datapath(self, pipe: Pipeline, inputs: Sequence[stream.Interface]) -> tuple[Value, Value]:
         valid = _take_together(pipe, inputs)
@@ -109,8 +131,9 @@ class AddStage(StreamStage[Add]):
             pipe.read_column(f"terms_{at}", self.layer.terms[at], i.payload ^ -128)
             for at, i in enumerate(inputs)
         )
-        total = pipe.register("total", first + second, self._search.shape)
-        return valid, self._search.build(pipe, valid, total, Const(0))
+        total = pipe.register("total", first + second, self._requantiser.shape)
+        code = self._requantiser.build(pipe, pipe.delay("total_valid", valid, 2), total, Const(0))
+        return valid, code.shift_left(self.unread)
 
 
 class PadStage(StreamStage[Pad]):
@@ -166,15 +189,15 @@ def _take_together(pipe: Pipeline, inputs: Sequence[stream.Interface]) -> Value:
     return valid
 
 
-def _queue(pipe: Pipeline, name: str, i: stream.Interface, depth: int) -> stream.Interface:
-    pipe.m.submodules[name] = queue = fifo.SyncFIFOBuffered(width=8, depth=depth)
+def _queue(pipe: Pipeline, name: str, i: stream.Interface, depth: int, bits: int) -> stream.Interface:
+    pipe.m.submodules[name] = queue = fifo.SyncFIFOBuffered(width=bits, depth=depth)
     o = stream.Signature(CODE).create(path=(name,))
     pipe.m.d.comb += [
         queue.w_en.eq(i.valid),
-        queue.w_data.eq(i.payload),
+        queue.w_data.eq(i.payload[-bits:]),
         i.ready.eq(queue.w_rdy),
         o.valid.eq(queue.r_rdy),
-        o.payload.eq(queue.r_data),
+        o.payload[-bits:].eq(queue.r_data),
         queue.r_en.eq(o.ready),
     ]
     return o

@@ -6,16 +6,18 @@ from math import prod
 from typing import TypeVar
 
 import numpy as np
-from amaranth.hdl import Const, Mux, Shape, Signal, Value
+from amaranth.hdl import Const, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream
 
+from axcgen.networks.circuit.dead_bits import coarsened
 from axcgen.networks.circuit.folding import Folding
 from axcgen.networks.circuit.line_buffer import SCAN_LATENCY, LineBuffer, Step
 from axcgen.networks.circuit.pipeline import CODE, Loops, Pipeline, shape_of
-from axcgen.networks.circuit.requantisers import Staircases, StepSearch
+from axcgen.networks.circuit.requantisers import StepSearch
 from axcgen.networks.circuit.stage import Stage
 from axcgen.networks.circuit.timing import Timetable
 from axcgen.networks.layers import AveragePool, Layer, MaxPool, Mean
+from axcgen.networks.requantisation import Staircases
 
 L = TypeVar("L", bound=Layer, covariant=True)
 
@@ -23,8 +25,9 @@ L = TypeVar("L", bound=Layer, covariant=True)
 class WindowStage(Stage[L]):
     """A subclass says what each lane accumulates, and how a sum becomes a code."""
 
-    def __init__(self, layer: L, folding: Folding, padding: int, drop: int = 0):
-        self.layer, self.folding, self.cycles = layer, folding, folding.cycles
+    def __init__(self, layer: L, folding: Folding, unread: int, padding: int, drop: int = 0):
+        """`drop` low bits of each input code are ignored."""
+        self.layer, self.folding, self.cycles, self.unread = layer, folding, folding.cycles, unread
         self.rows = LineBuffer(folding=folding, padding=padding, drop=drop)
 
     @property
@@ -103,12 +106,12 @@ class WindowStage(Stage[L]):
 
 
 class MaxPoolStage(WindowStage[MaxPool]):
-    def __init__(self, layer: MaxPool, folding: Folding):
-        super().__init__(layer, folding, padding=-128)
+    def __init__(self, layer: MaxPool, folding: Folding, unread: int):
+        super().__init__(layer, folding, unread, padding=-128, drop=unread)
 
     @property
     def accumulator(self) -> Shape:
-        return CODE
+        return signed(CODE.width - self.unread)
 
     @property
     def finish_latency(self) -> int:
@@ -118,13 +121,15 @@ class MaxPoolStage(WindowStage[MaxPool]):
         return Mux(first | (term > so_far), term, so_far)
 
     def finish(self, pipe: Pipeline, valid: Value, total: Value) -> Value:
-        low, high = self.layer.low, self.layer.high
-        return Mux(total < low, low, Mux(total > high, high, total))
+        low, high = self.layer.low >> self.unread, self.layer.high >> self.unread
+        return Mux(total < low, low, Mux(total > high, high, total)).shift_left(self.unread)
 
 
 class AverageStage(WindowStage[AveragePool | Mean]):
-    def __init__(self, layer: AveragePool | Mean, folding: Folding):
-        super().__init__(layer, folding, padding=layer.input_zero_point if isinstance(layer, Mean) else 0)
+    def __init__(self, layer: AveragePool | Mean, folding: Folding, unread: int):
+        super().__init__(
+            layer, folding, unread, padding=layer.input_zero_point if isinstance(layer, Mean) else 0
+        )
 
     @cached_property
     def _divisors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -142,7 +147,8 @@ class AverageStage(WindowStage[AveragePool | Mean]):
                 return layer.requantisation.apply(sums - counts * layer.input_zero_point)
             return layer.divide(sums, counts)
 
-        return StepSearch.of(Staircases(codes_of=codes_of, lowest=-128 * counts, highest=127 * counts))
+        stairs = Staircases(codes_of=codes_of, lowest=-128 * counts, highest=127 * counts)
+        return StepSearch.of(coarsened(stairs, self.unread))
 
     @property
     def finish_latency(self) -> int:
@@ -158,4 +164,4 @@ class AverageStage(WindowStage[AveragePool | Mean]):
         if len(counts) > 1:
             loops = Loops(pipe, valid, pixel_out=len(of_pixel), channel_out=self.layer.shape[2])
             divisor = pipe.read_column("divisors", of_pixel, loops.index["pixel_out"])
-        return self._search.build(pipe, valid, pipe.register("total", total), divisor)
+        return self._search.build(pipe, valid, pipe.register("total", total), divisor).shift_left(self.unread)

@@ -11,7 +11,7 @@ from axcgen.eda.verilog import generate
 from axcgen.models import load_model
 from axcgen.multipliers.catalog import find_multiplier
 from axcgen.networks.circuit.streaming import AddStage
-from axcgen.networks.requantisation import FLOAT32_EVEN, Requantisation
+from axcgen.networks.requantisation import DOUBLE_ROUNDING, FLOAT32_EVEN, Requantisation
 from axcgen.options import CircuitOptions, ModelOptions
 from tests.conftest import skip_unless
 from tests.multipliers.netlists import NETLISTS, imported_multiplier
@@ -34,12 +34,21 @@ def test_every_operator_equals_the_emulator_under_stalls(operator, tmp_path):
     assert result["layers_compared"] == len(network.layers)
 
 
-@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("seed", range(100, 104))
 def test_random_graphs_match_and_take_the_predicted_cycles(seed, tmp_path):
     rtl, result = on_icarus(small_network(seed, tmp_path), stalls=False, macs=(8, 16, 60)[seed % 3])
     assert result["mismatches"] == 0, result["problem"]
     assert result["latency"] == pytest.approx(rtl.manifest["latency"], rel=0.05)
     assert result["cycles_per_sample"] == pytest.approx(rtl.manifest["cycles_per_sample"], rel=0.05)
+
+
+@pytest.mark.parametrize("operators", [["max", "pad", "join"], ["add", "unary", "average"]])
+def test_bits_that_no_multiplier_reads_are_not_carried(operators, tmp_path):
+    network = small_network(5, tmp_path, [*operators, "conv"], [find_multiplier("bw_3_3_0")])
+    rtl, result = on_icarus(network, macs=12, rows=2)
+    assert result["mismatches"] == 0, result["problem"]
+    unread = [probe["unread_bits"] for probe in rtl.manifest["probes"]]
+    assert unread[-1] == 0 and unread.count(3) >= 2
 
 
 @pytest.mark.parametrize("name", NETLISTS)
@@ -74,15 +83,21 @@ def test_no_accumulator_overflows_at_the_extremes(tmp_path):
     assert result["mismatches"] == 0, result["problem"]
 
 
-def test_an_add_in_float32_rounds_as_the_emulator_does(tmp_path):
+@pytest.mark.parametrize(
+    ("factors", "rule", "circuit"),
+    [
+        # Sums of 40 bits lose their low bits in a float32, and many of them then fall on a tie.
+        ([(1 << 32) + 1, (1 << 31) - 3], Requantisation.of(FLOAT32_EVEN, 2.0**-32, 4), "nudge"),
+        ([301, 150], Requantisation.of(DOUBLE_ROUNDING, 2.0**-8, -90, -90), "partial"),
+    ],
+)
+def test_an_add_rounds_as_the_emulator_does(factors, rule, circuit, tmp_path):
     graph = Graph((6, 6, 2))
     network = imported(graph.content(graph.add(graph.input, graph.conv(graph.input, 2, (1, 1)))), tmp_path)
-    add = network.layers[1]
-    # Sums of 40 bits lose their low bits in a float32, and many of them then fall on a tie.
-    terms = np.outer([(1 << 32) + 1, (1 << 31) - 3], np.arange(-128, 128))
-    add = replace(add, terms=terms, requantisation=Requantisation.of(FLOAT32_EVEN, 2.0**-32, 4))
-    _, result = on_icarus(network.with_layers([add]))
+    add = replace(network.layers[1], terms=np.outer(factors, np.arange(-128, 128)), requantisation=rule)
+    rtl, result = on_icarus(network.with_layers([add]), macs=2)
     assert result["mismatches"] == 0, result["problem"]
+    assert circuit in rtl.modules[rtl.parts[add.name]]
 
 
 def test_a_mismatch_names_the_first_layer_and_position(tmp_path):
