@@ -19,8 +19,9 @@ from axcgen.hdl_templates import render
 
 from axcgen.design import Design
 from axcgen.eda import nextpnr
+from axcgen.eda.deadline import Deadline
 from axcgen.eda.process import keep_log, run_tool, scratch_folder
-from axcgen.eda.synthesis import Deadline, synthesize
+from axcgen.eda.synthesis import synthesize
 from axcgen.eda.verilog import generate
 from axcgen.errors import InputError, ToolError
 from axcgen.files import write_atomically

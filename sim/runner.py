@@ -2,7 +2,10 @@
 
 import json
 import logging
+import re
 import shutil
+import subprocess
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +19,10 @@ from axcgen.errors import InputError
 from axcgen.options import check_choice
 
 _PROGRAMS = {"icarus": ("iverilog", "vvp"), "verilator": ("verilator", "make")}
+_OLDEST_VERILATOR = 5.036
 _INSTALL = {
     "icarus": "Icarus Verilog (apt install iverilog, or brew install icarus-verilog)",
-    "verilator": "Verilator 5.036 or later (conda install -c conda-forge verilator)",
+    "verilator": f"Verilator {_OLDEST_VERILATOR} or later (conda install -c conda-forge verilator)",
 }
 
 
@@ -91,7 +95,16 @@ def simulate(
 
 
 def _installed() -> list[str]:
-    return [name for name, programs in _PROGRAMS.items() if all(map(shutil.which, programs))]
+    found = [name for name, programs in _PROGRAMS.items() if all(map(shutil.which, programs))]
+    return [name for name in found if name != "verilator" or _suits_cocotb(shutil.which(name))]
+
+
+@cache
+def _suits_cocotb(verilator: str) -> bool:
+    """Distributions ship builds that are too old, and those must not be picked over Icarus."""
+    banner = subprocess.run([verilator, "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"\d+\.\d+", banner)
+    return version is not None and float(version[0]) >= _OLDEST_VERILATOR
 
 
 def quickest(lines: int, cycles: int) -> str:

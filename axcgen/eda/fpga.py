@@ -61,6 +61,8 @@ def script(target: str, top: str, *, memories: bool, products: bool, dsp: bool) 
     steps += ["opt_clean -purge", "opt_dff"]
     if memories:
         steps += [
+            # Merges a word's write enables; with one for each bit, each bit would take a block RAM.
+            "opt_reduce",
             "opt_clean",
             "memory -nomap",
             f"memory_libmap -lib {MEMORY_LIBRARY} -logic-cost-rom 0.015625",

@@ -20,8 +20,6 @@ from axcgen.errors import InputError
 from axcgen.hdl_templates import FOLDER
 from axcgen.options import CircuitOptions
 
-__all__ = ["Rtl", "generate", "to_verilog"]
-
 # Processes become continuous assignments: Icarus never runs an `always @*` whose inputs don't change.
 _SCRIPT = (
     "read_rtlil design.il",

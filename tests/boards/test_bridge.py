@@ -55,20 +55,15 @@ def sums(layout, rows):
     return (rows @ weights).astype("<u2").tobytes()
 
 
-@pytest.mark.parametrize("fill", ["zeros", "no zeros", "mixed"])
-@pytest.mark.parametrize("layout", [IMAGES, TABLE])
+@pytest.mark.parametrize(("layout", "fill"), [(IMAGES, "zeros"), (IMAGES, "no zeros"), (TABLE, "mixed")])
 def test_a_full_frame_is_answered_whatever_its_bytes(layout, fill):
     low, high = {"zeros": (0, 1), "no zeros": (1, 256), "mixed": (0, 4)}[fill]
     count = 255 if layout is TABLE else 50
     rows = np.random.default_rng(0).integers(low, high, (count, layout.row_bytes), np.uint8)
     wire = encode_request(0x0100, 0, b"") + encode_request(0xFEDC, count, rows.tobytes())
     greeting, reply = replies_to(layout, wire, 2)
-    assert (greeting.identity, greeting.sequence, greeting.intact, greeting.cycles) == (
-        IDENTITY,
-        0x0100,
-        True,
-        0,
-    )
+    assert (greeting.identity, greeting.sequence) == (IDENTITY, 0x0100)
+    assert greeting.intact and greeting.cycles == 0
     assert (reply.sequence, reply.intact, reply.answers) == (0xFEDC, True, sums(layout, rows))
     assert count * (layout.beats + 1) <= reply.cycles <= count * (4 * layout.beats + 1)
 

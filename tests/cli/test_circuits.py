@@ -46,7 +46,7 @@ def test_a_written_circuit_is_synthesised_and_simulated(cli, home):
 
 def test_synth_prints_the_fronts_count_beside_the_exact_one(cli, home):
     run = axcgen.open_run(home / "my run")
-    cheapest, exact = run.front["points"][0], run.point("exact").figures
+    cheapest, exact = run.front[0], run.point("exact").figures
     table = cli("synth", "my run", "--point", cheapest["id"], cwd=home).stdout
     assert re.search(rf"^point {cheapest['id']} +{cheapest['cost']:,.0f} ", table, re.M)
     assert re.search(rf"^exact +{exact['cost']:,.0f} ", table, re.M)

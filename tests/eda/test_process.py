@@ -19,7 +19,7 @@ def kept_log(error):
 
 def test_a_timeout_ends_the_tool_and_its_children(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         with pytest.raises(ToolTimeout, match="Yosys ran out of time after 2 s") as error:
             run_tool("Yosys", WITH_A_CHILD, tmp_path, timeout=2)
         os.set_blocking(pipe.fileno(), True)

@@ -14,10 +14,11 @@ from axcgen.errors import InputError, ToolTimeout
 from axcgen.options import ExploreOptions
 from tests.toy import CODES, Toy, toy_point
 
-# Three 4-input functions with a flip-flop each, a 12 x 12 multiplier, and a 2 Kibit x 2 memory.
+# Three 4-input functions with a flip-flop each, a 12 x 12 multiplier, and a memory of 2,048 bytes.
 KNOWN = """
-module known(input clk, input [11:0] a, input [11:0] b, output reg [2:0] q, output [23:0] p, output reg [1:0] word);
-  reg [1:0] words [2047:0];
+module known(input clk, input [11:0] a, input [11:0] b,
+             output reg [2:0] q, output [23:0] p, output reg [7:0] word);
+  reg [7:0] words [2047:0];
   assign p = a * b;
   always @(posedge clk) begin
     q <= {^a[11:8], ^a[7:4], ^a[3:0]};
@@ -56,8 +57,18 @@ def test_lut6_puts_products_in_dsps_only_under_dsp():
     assert soft["luts"] > 100
 
 
+def test_a_written_memory_of_16_kibit_is_one_block_ram():
+    text = """module m(input clk, input on, input [10:0] a, input [10:0] b, input [7:0] d, output reg [7:0] q);
+      reg [7:0] words [2047:0];
+      always @(posedge clk) begin if (on) words[a] <= d; q <= words[b]; end
+    endmodule"""
+    assert synthesize(Rtl("m", text, {}))["brams"] == 1
+
+
 def test_an_enable_costs_no_lut():
-    text = "module r(input clk, input on, input [7:0] d, output reg [7:0] q); always @(posedge clk) if (on) q <= d; endmodule"
+    text = """module r(input clk, input on, input [7:0] d, output reg [7:0] q);
+      always @(posedge clk) if (on) q <= d;
+    endmodule"""
     report = synthesize(Rtl("r", text, {}))
     assert (report["luts"], report["flip_flops"]) == (0, 8)
 

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from axcgen.eda.verilog import Rtl, generate
+from axcgen.eda.rtl import Rtl
+from axcgen.eda.verilog import generate
 from axcgen.eda.yosys import run_yosys
 from axcgen.errors import InputError
 from axcgen.options import CircuitOptions

@@ -88,7 +88,8 @@ def read_netlist(lines: Iterable[str], library: Library, parts: Mapping[str, int
     instances = []
     for name, table in rows.items():
         cell, array = library.cells[name], np.array(table, np.int32)
-        instances.append(Instances(cell, *np.split(array[:, :-1], [len(cell.inputs)], axis=1), array[:, -1]))
+        inputs = len(cell.inputs)
+        instances.append(Instances(cell, array[:, :inputs], array[:, inputs:-1], array[:, -1]))
     stores = [
         _memory({pin: nets[net] for pin, net in pins.items()}, sizes, part)
         for pins, sizes, (part,) in memories

@@ -63,7 +63,7 @@ def schedule(netlist: Netlist) -> Schedule:
     logic = logic.take(np.argsort(levels[logic.output], kind="stable"))
     port_levels = levels[netlist.net_count :]
     before = np.searchsorted(levels[logic.output], port_levels)
-    reads = [(*ports[at], int(before[at])) for at in np.argsort(port_levels, kind="stable")]
+    reads = [(ports[at][0], ports[at][1], int(before[at])) for at in np.argsort(port_levels, kind="stable")]
     return Schedule(kinds, gates.take(is_flip_flop), logic, reads)
 
 

@@ -62,7 +62,8 @@ def test_six_input_gates_are_simulated(tmp_path):
     timing = re.search(r"timing \(\) \{.*?\n      \}", generic, re.S)[0]
     arcs = "".join(timing.replace('"A"', f'"{pin}"').replace("negative", "positive") for pin in "ABCDEF")
     pins = "".join(f"pin ({pin}) {{ direction : input; }}" for pin in "ABCDEF")
-    cell = f'cell (AO222) {{ area : 1; {pins} pin (Y) {{ direction : output; function : "A B + C D + E F"; {arcs} }} }}'
+    output = f'pin (Y) {{ direction : output; function : "A B + C D + E F"; {arcs} }}'
+    cell = f"cell (AO222) {{ area : 1; {pins} {output} }}"
     (tmp_path / "wide.lib").write_text(generic.rstrip()[:-1] + cell + "}")
     text = "module w(input [7:0] x, output [7:0] y); assign y = &x[1:0] | &x[3:2] | &x[5:4]; endmodule"
     beats = np.arange(64, dtype=np.uint8)[:, None]

@@ -45,7 +45,8 @@ def test_comments_continuations_and_missing_semicolons():
 
 def test_other_units_and_axis_order_give_the_same_cell(tmp_path):
     head = 'time_unit : "1ps"; capacitive_load_unit (1, ff); lu_table_template (t) { variable_1 : '
-    head += 'total_output_net_capacitance; variable_2 : input_net_transition; index_1 ("1, 3"); index_2 ("10, 20"); }'
+    head += "total_output_net_capacitance; variable_2 : input_net_transition; "
+    head += 'index_1 ("1, 3"); index_2 ("10, 20"); }'
     table = '(t) { values ("100, 110", "200, 210"); }'
     arc = f'timing () {{ related_pin : "A"; cell_rise {table} rise_transition {table} }}'
     text = AREAS_ONLY.replace("(plain) {", "(plain) {" + head).replace('"A\'";', '"A\'";' + arc)
