@@ -1,5 +1,6 @@
 """The command line: options and printing. Each command imports what it needs when it runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -29,6 +30,8 @@ _COMMANDS = {
 
 
 def main() -> None:
+    # Imports make many objects and no garbage; collecting less often shortens the start.
+    gc.set_threshold(50_000)
     app = typer.Typer(
         help="Find the cheapest FPGA or ASIC circuit for a model within an allowed accuracy loss.",
         no_args_is_help=True,
@@ -38,6 +41,7 @@ def main() -> None:
     )
     for command, module in _COMMANDS.items():
         app.command(command)(getattr(import_module(f"axcgen.cli.{module}"), command))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     messages = logging.getLogger("axcgen")
     messages.addHandler(logging.StreamHandler(sys.stderr))
     messages.setLevel(logging.INFO)
@@ -51,6 +55,8 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
     except ToolError as error:
         _fail(str(error), 1)
+    finally:
+        gc.freeze()  # spares the interpreter a last collection
 
 
 def _fail(message: str, status: int) -> None:

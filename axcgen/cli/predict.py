@@ -7,6 +7,9 @@ import typer
 
 from axcgen.cli.explore import InputOption, JobsOption, LabelOption, OffsetOption, PickleOption, ScaleOption
 
+# A label from a spreadsheet's cell may hold one, which would shift every later row.
+_LINE_BREAKS = str.maketrans({"\n": "\\n", "\r": "\\r"})
+
 
 def predict(
     source: Annotated[Path, typer.Argument(metavar="RUN|MODEL", help="A run folder or a model file.")],
@@ -30,4 +33,8 @@ def predict(
     answers = prediction.predict(options.pop("source"), options.pop("data"), **options)
     for start in range(0, len(answers), 1 << 16):
         rows = answers[start : start + (1 << 16)].tolist()
-        print("\n".join((",".join(map(str, row)) for row in rows) if answers.ndim > 1 else map(str, rows)))
+        if answers.ndim > 1:
+            print("\n".join(",".join(map(str, row)) for row in rows))
+        else:
+            lines = {label: str(label).translate(_LINE_BREAKS) for label in set(rows)}
+            print("\n".join(map(lines.__getitem__, rows)))

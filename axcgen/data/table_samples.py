@@ -76,7 +76,7 @@ def _note_lookalikes(spellings: Sequence[str], title: str) -> None:
     seen: dict[str | float, str] = {}
     for spelling in spellings:
         if (first := seen.setdefault(meaning_of(spelling.rstrip(".")), spelling)) != spelling:
-            log.info(f"In {title}, {first!r} and {spelling!r} count as different values.")
+            log.warning(f"In {title}, {first!r} and {spelling!r} count as different values.")
             return
 
 

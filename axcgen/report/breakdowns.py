@@ -1,4 +1,4 @@
-"""Where a point's accuracy and energy go: by class, by layer, and in its scores."""
+"""Where a point's accuracy and energy go: by class, feature and layer, and in its scores."""
 
 from typing import Any, NamedTuple
 
@@ -13,6 +13,13 @@ class ClassRow(NamedTuple):
     rows: int
     recall: float  # percent
     change: float  # from the exact design's, in points
+
+
+class FeatureRow(NamedTuple):
+    name: str
+    comparators: int
+    compared_bits: int  # from the top; no threshold depends on those below
+    bits: int
 
 
 class LayerRow(NamedTuple):
@@ -46,6 +53,27 @@ def class_rows(run: Run) -> dict[str, list[ClassRow]]:
 
     exact_recalls = recalls("exact")
     return {point["id"]: rows_of(recalls(point["id"])) for point in run.front}
+
+
+def feature_rows(run: Run) -> dict[str, list[FeatureRow]]:
+    """By point of a forest, for each feature that it reads, the most read first."""
+    if run.summary["kind"] != "forest":
+        return {}
+    return {point["id"]: _features_of(run.design(point["id"])) for point in run.front}
+
+
+def _features_of(forest: Any) -> list[FeatureRow]:
+    columns = forest.word.columns
+    counts = np.bincount(forest.feature, minlength=len(columns))
+    # A bit for each that some threshold has set. A set of categories needs the lowest too.
+    masks = np.zeros(len(columns), np.uint64)
+    np.bitwise_or.at(masks, forest.feature, forest.cut | (forest.set_row >= 0))
+    rows = [
+        FeatureRow(column.name, count, column.bits + 1 - ((mask & -mask).bit_length() or 1), column.bits)
+        for column, count, mask in zip(columns, counts.tolist(), masks.tolist(), strict=True)
+        if count
+    ]
+    return sorted(rows, key=lambda row: -row.comparators)
 
 
 def layer_rows(run: Run) -> dict[str, list[LayerRow]]:

@@ -14,6 +14,7 @@ from axcgen.run import Run
 
 # Beyond this many classes or outputs, a point shows those that lose most.
 _MOST_CLASSES = 30
+_MOST_FEATURES = 12
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("axcgen.report"),
@@ -54,6 +55,8 @@ def _run_page(run: Run, pictures: dict[str, str]) -> str:
         plots=pictures,
         classes=classes,
         class_count=class_count,
+        features=breakdowns.feature_rows(run),
+        most_rows=_MOST_FEATURES,
         layers=breakdowns.layer_rows(run),
     )
 

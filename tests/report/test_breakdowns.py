@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from axcgen.prediction import layer_outputs
-from axcgen.report.breakdowns import layer_rows, perturbations, unexplained
+from axcgen.report.breakdowns import feature_rows, layer_rows, perturbations, unexplained
 
 
 def test_perturbation_is_the_mean_change_of_scikit_learns_probabilities(forest_run, digits):
@@ -11,6 +11,19 @@ def test_perturbation_is_the_mean_change_of_scikit_learns_probabilities(forest_r
     expected = np.abs(scores / scores.sum(1, keepdims=True) - forest.predict_proba(X)).mean(1)
     assert expected.any()
     np.testing.assert_allclose(np.sort(perturbations(forest_run)["p01"]), np.sort(expected), atol=1e-6)
+
+
+def test_bits_below_those_compared_change_no_score(forest_run, digits):
+    X = digits[2][0].astype(int)
+    rows = feature_rows(forest_run)["p01"]
+    assert sum(row.comparators for row in rows) == forest_run.front[0]["comparators"]
+    assert any(row.compared_bits < row.bits for row in rows)
+    kept = np.zeros_like(X)
+    for row in rows:
+        at = int(row.name.removeprefix("x"))
+        kept[:, at] = X[:, at] & -1 << row.bits - row.compared_bits
+    point = forest_run.point("p01")
+    np.testing.assert_array_equal(point.scores(kept), point.scores(X))
 
 
 def test_a_new_scale_is_no_error_but_noise_is():

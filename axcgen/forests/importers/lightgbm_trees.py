@@ -30,7 +30,8 @@ _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 4
 
 
 def read(path: Path, options: ModelOptions) -> Forest:
-    return _forest(path.read_text("utf-8-sig"), None)
+    lines = path.read_text("utf-8-sig").split("\n")
+    return _forest("\n".join(line.rstrip(" \t") for line in lines), None)
 
 
 def convert(estimator: Any) -> Forest:

@@ -143,7 +143,7 @@ def _tree(nodes: dict[str, Any], output: int, outputs: int, weight: np.float32, 
         right=right,
         feature=feature,
         threshold=threshold.astype(np.float64),
-        missing_left=np.asarray(nodes["default_left"], bool),
+        missing_left=np.asarray(nodes["default_left"], np.int64) > 0,
         value=value,
         left_sets={
             node: ~set_of(codes, word, feature[node])
