@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from axcgen.boards.bitstream import build, require_programmer
-from axcgen.boards.description import RESOURCES, load_board
+from axcgen.boards.description import load_board
 from axcgen.boards.protocol import DEFAULT_BAUD
-from axcgen.boards.refusal import TooLarge
+from axcgen.boards.refusal import TooLarge, check_luts
 
 from axcgen.errors import InputError, require_extra
 from axcgen.files import write_atomically
@@ -35,10 +35,8 @@ def write_bitstream(
     if program:
         require_programmer(described)
     try:
-        # A board's LUTs are no wider than those that the cost counts, so synthesis can be spared.
-        if front and point.figures["cost"] > 1.5 * described.capacity["luts"]:
-            used = dict.fromkeys(RESOURCES, 0) | {"luts": round(point.figures["cost"])}
-            raise TooLarge(described, used, roughly=True)
+        if front:
+            check_luts(described, point.figures["cost"])
         built = build(point.design, described, given, mhz=clock_mhz, baud=baud)
     except TooLarge as error:
         raise error.with_cheaper_point(point.figures, front) from None

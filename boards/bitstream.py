@@ -30,6 +30,7 @@ from axcgen.options import CircuitOptions, check_range
 # Another seed moves Fmax by several percent, so a near miss is placed again.
 _SEEDS = 3
 _NEAR_MISS = 0.92
+_MOST_BRAM_EXCESS = 1.3
 _messages = logging.getLogger("axcgen")
 
 
@@ -101,7 +102,9 @@ def build(
         except TooLarge as error:
             excess = max(error.used[key] / max(board.capacity[key], 1) for key in RESOURCES)
             following = choices.smaller(options, excess)
-            if following is None or following in tried:
+            # Neither fewer multipliers nor fewer registers make the weights any smaller.
+            hopeless = error.used["brams"] > _MOST_BRAM_EXCESS * board.capacity["brams"]
+            if hopeless or following is None or following in tried:
                 raise
             _messages.info(f"It needs {board.shortage(error.used)}")
         except MissedTiming as error:

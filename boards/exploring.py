@@ -12,7 +12,7 @@ from axcgen.boards.bitstream import Build, MissedTiming, build, require_programm
 from axcgen.boards.description import Board, load_board
 from axcgen.boards.link import open_link
 from axcgen.boards.protocol import DEFAULT_BAUD
-from axcgen.boards.refusal import BRIDGE_LUTS, TooLarge
+from axcgen.boards.refusal import BRIDGE_LUTS, SITES_PER_LUT6, TooLarge, check_luts
 from axcgen.boards.session import SIMULATED_PORT, Connection, measure
 from axcgen.sim.runner import require_simulator
 from joblib import Parallel, delayed
@@ -24,8 +24,6 @@ from axcgen.options import CircuitOptions, ExploreOptions, core_count
 from axcgen.run import Run
 from axcgen.search.task import Task
 
-# About how many of a device's sites one 6-input LUT becomes, with the registers of its pipeline.
-SITES_PER_LUT6 = {"ice40": 1.6, "ecp5": 1.8, "xc7": 1.0}
 # A programmer that takes over the USB adapter makes its serial port vanish for a moment.
 _PORT_RETURN_SECONDS = 10
 _messages = logging.getLogger("axcgen")
@@ -104,14 +102,12 @@ class BoardLoop:
 
     def _builds(self, run: Run) -> Iterator[tuple[str, Build | dict[str, Any]]]:
         points = self._unfinished(run)
-        lut_counts = run.summary["objective"] == "luts"
-        if (
-            lut_counts
-            and "exact" in points
-            and (cost := run.figures("exact")["cost"]) > 1.5 * self._board.capacity["luts"]
-        ):
-            points.remove("exact")
-            yield "exact", {"shortage": f"about {cost:,.0f} LUTs, far more than {self._board.name} has"}
+        if run.summary["objective"] == "luts" and "exact" in points:
+            try:
+                check_luts(self._board, run.figures("exact")["cost"])
+            except TooLarge as error:
+                points.remove("exact")
+                yield "exact", {"shortage": f"about {self._board.shortage(error.used)}"}
         if not points:
             return
         _messages.info(f"Building {len(points)} points for {self._board.name}.")

@@ -10,14 +10,22 @@ from axcgen.errors import InputError
 _BLOCK_RAM_BITS = {"ice40": 4096, "ecp5": 18432, "xc7": 18432}
 # What the serial bridge takes of any device, about.
 BRIDGE_LUTS = 800
+# About how many of a device's sites one 6-input LUT becomes, with the registers of its pipeline.
+SITES_PER_LUT6 = {"ice40": 1.6, "ecp5": 1.8, "xc7": 1.0}
 
 
 def check_memory(board: Board, bits: int) -> None:
-    """Refuses weights and buffers that would not fit even if every LUT held some."""
-    block_bits = _BLOCK_RAM_BITS[board.target]
-    lut_bits = 64 if board.target == "xc7" else 16
-    if bits > board.capacity["brams"] * block_bits + board.capacity["luts"] * lut_bits:
-        raise TooLarge(board, dict.fromkeys(RESOURCES, 0) | {"brams": -(-bits // block_bits)}, roughly=True)
+    """Refuses weights and buffers that would not fit even if the small ones went into LUTs."""
+    blocks = -(-bits // _BLOCK_RAM_BITS[board.target])
+    if blocks > 1.25 * board.capacity["brams"]:
+        raise TooLarge(board, dict.fromkeys(RESOURCES, 0) | {"brams": blocks}, roughly=True)
+
+
+def check_luts(board: Board, luts: float) -> None:
+    """Spares the synthesis of a design whose count in a front is far beyond the device."""
+    if luts > 1.5 * board.capacity["luts"]:
+        sites = round(luts * SITES_PER_LUT6[board.target]) + BRIDGE_LUTS
+        raise TooLarge(board, dict.fromkeys(RESOURCES, 0) | {"luts": sites}, roughly=True)
 
 
 class TooLarge(InputError):

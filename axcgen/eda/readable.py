@@ -17,10 +17,14 @@ _ASSIGNMENT = re.compile(r"  assign (\w+(?:\[\d+\])?) = (.*);")
 _NUMBERED = re.compile(r"(?<![\w\\$.])_\d+_(?![\w$])")
 _COMPARISON = re.compile(r"[^?]* (==|!=|<|<=|>|>=) [^?]*")
 _REDUCTION = re.compile(r"([&|^!]) (?:\{ ([^{}]*) \}|([\w\[\]:]+))")
+# Yosys reads an initial block in time that grows with the square of its length: minutes for a weight memory.
+_WORD = r"    (?:\w+|\\\w+ )\[\d+\] = .*\n"
+_WORDS_OF_A_LONGER_BLOCK = re.compile(rf"^(?:{_WORD}){{64}}(?={_WORD})", re.M)
 
 
 def tidy(verilog: str) -> str:
-    return MODULE.sub(lambda module: _Module(module[0]).tidied(), verilog)
+    verilog = MODULE.sub(lambda module: _Module(module[0]).tidied(), verilog)
+    return _WORDS_OF_A_LONGER_BLOCK.sub(r"\g<0>  end\n  initial begin\n", verilog)
 
 
 class _Module:

@@ -54,8 +54,8 @@ def test_the_plls_dividers_are_those_of_ecppll(mhz):
 def mock_tools(monkeypatch):
     """Synthesis gives `luts`, and each placement the next of `fmax`. Returns the seeds that were placed."""
 
-    def install(luts, *fmax):
-        figures = {"luts": luts, "flip_flops": 10, "brams": 8, "dsps": 0, "carries": 0}
+    def install(luts, *fmax, brams=8):
+        figures = {"luts": luts, "flip_flops": 10, "brams": brams, "dsps": 0, "carries": 0}
         seeds = []
 
         def place(target, device, constraints, mhz, folder, *, seed, timeout):
@@ -101,10 +101,17 @@ def test_a_design_too_large_is_not_placed_and_the_refusal_says_what_fits(point, 
     assert not seeds
 
 
+def test_no_smaller_circuit_is_tried_for_want_of_block_ram(point, tmp_path, mock_tools, caplog):
+    mock_tools(900, brams=40)
+    with caplog.at_level("INFO", "axcgen"), pytest.raises(InputError, match="40 block RAMs"):
+        point.bitstream("icebreaker", tmp_path)
+    assert caplog.text.count("Synthesising") == 1
+
+
 def test_a_hopeless_design_is_not_even_synthesised(point, tmp_path, monkeypatch):
     monkeypatch.delattr(nextpnr, "synthesize_netlist")
     huge = Point(point.design, {"id": "exact", "cost": 40_000}, point.stimulus)
-    with pytest.raises(InputError, match=r"about 40,000 LUTs.*--board ulx3s-85f"):
+    with pytest.raises(InputError, match=r"about 64,800 LUTs.*--board ulx3s-85f.* --point p01"):
         huge.bitstream("icebreaker", tmp_path, front=FRONT)
 
 

@@ -1,7 +1,6 @@
 """`explore --board`, `bitstream` and `board` as a user types them."""
 
 import json
-import math
 import os
 from contextlib import ExitStack
 
@@ -11,7 +10,7 @@ from axcgen.boards import exploring
 from axcgen.boards.bitstream import Build
 from axcgen.boards.description import load_board
 from axcgen.boards.link import open_link
-from axcgen.boards.refusal import BRIDGE_LUTS
+from axcgen.boards.refusal import BRIDGE_LUTS, SITES_PER_LUT6
 from axcgen.boards.system import System
 from axcgen.sim.board import simulated_board
 from axcgen.sim.runner import find_simulator
@@ -22,7 +21,7 @@ from axcgen.eda.verilog import generate
 from axcgen.options import CircuitOptions
 from tests.conftest import skip_unless
 
-SEARCH = {"generations": 2, "population": 8, "jobs": 1, "max_loss": 50}
+SEARCH = {"generations": 2, "population": 8, "jobs": 1, "max_loss": 50, "keep_structure": True}
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +83,11 @@ def placed(monkeypatch):
 
 def test_the_front_keeps_to_the_device(iris, forest, plain_run, board_file, placed, tmp_path):
     costs = [point["cost"] for point in axcgen.open_run(plain_run).front]
-    limit = costs[0] + 1
-    board = board_file(BRIDGE_LUTS + math.ceil(limit * exploring.SITES_PER_LUT6["ice40"]))
+    limit = costs[-2] - 1
+    board = board_file(BRIDGE_LUTS + int(limit * SITES_PER_LUT6["ice40"]))
     axcgen.explore(*iris, model=forest, board=board, output=tmp_path / "run", **SEARCH)
     front = axcgen.open_run(tmp_path / "run").front
-    assert len(front) > 1 and all(point["cost"] <= limit < costs[-2] for point in front[:-1])
+    assert len(front) > 1 and all(point["cost"] <= limit for point in front[:-1])
     assert sorted(point["placed_luts"] - 900 for point in front) == list(range(1, len(front) + 1))
 
     axcgen.explore(*iris, model=forest, board=board, output=tmp_path / "run", **SEARCH)

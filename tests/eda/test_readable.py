@@ -1,8 +1,10 @@
 import operator
 import random
+import re
 
 import pytest
 from amaranth.hdl import Cat, Module, Mux, Signal, signed
+from amaranth.lib import memory
 
 from axcgen.eda import verilog
 from axcgen.eda.yosys import run_yosys
@@ -30,6 +32,16 @@ def random_expression(chance, leaves, depth):
         lambda: a[chance.randrange(len(a))],
     ]
     return chance.choices(makers, [5, 3, 1, 1, 1])[0]()
+
+
+def test_a_long_memory_is_filled_in_short_blocks_and_keeps_its_words():
+    m, words = Module(), [at * at % 251 for at in range(300)]
+    m.submodules.table = table = memory.Memory(shape=8, depth=len(words), init=words)
+    port = table.read_port(domain="comb")
+    text = verilog.to_verilog(m, "rom", ports=[port.addr, port.data])
+    blocks = re.findall(r"initial begin\n(.*?)  end\n", text, re.S)
+    assert [block.count("\n") for block in blocks] == [64, 64, 64, 64, 44]
+    assert [int(word, 16) for word in re.findall(r"8'h(\w+)", "".join(blocks))] == words
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -58,7 +58,7 @@ def test_lut6_puts_products_in_dsps_only_under_dsp():
 
 
 def test_a_written_memory_of_16_kibit_is_one_block_ram():
-    text = """module m(input clk, input on, input [10:0] a, input [10:0] b, input [7:0] d, output reg [7:0] q);
+    text = """module m(input clk, input on, input [10:0] a, b, input [7:0] d, output reg [7:0] q);
       reg [7:0] words [2047:0];
       always @(posedge clk) begin if (on) words[a] <= d; q <= words[b]; end
     endmodule"""
