@@ -1,6 +1,6 @@
 """The network accelerator: its proof against the emulator, its speed, and what approximation saves.
 
-Caches start empty. Verilator must be on PATH for the proof.
+`speed` starts with empty caches. It and `proof` need Verilator on PATH. `proof` and `savings` take minutes.
 """
 
 import argparse
@@ -15,10 +15,12 @@ from pathlib import Path
 import numpy as np
 from axcgen.sim.runner import simulate
 
+import axcgen
 from axcgen.eda.synthesis import Flow, synthesize_design
 from axcgen.eda.verilog import generate
 from axcgen.models import load_model
 from axcgen.multipliers.catalog import find_multiplier
+from axcgen.networks.circuit.plan import Plan
 from axcgen.options import CircuitOptions, ModelOptions
 
 # For each model, the images of the proof and how many. No data comes with kws, which gets random codes.
@@ -58,76 +60,82 @@ def header(*cells):
     row(*["---"] * len(cells))
 
 
+def speed(arguments):
+    header(
+        "Model", "Verilog, s", "LUT report, s", "Again, s", "Largest process, MiB", "Simulation, s an image"
+    )
+    for model in arguments.models or ["resnet8"]:
+        network, codes = load(arguments, model)
+        options = CircuitOptions(macs=arguments.macs)
+        rtl, writing = timed(arguments, generate, network, options)
+        reports = [timed(arguments, synthesize_design, network, options, Flow(), codes)[1] for _ in range(2)]
+        peak = max(
+            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        simulate(rtl, network, codes[:1], "verilator")  # compiles
+        simulating = timed(arguments, simulate, rtl, network, codes[:4], "verilator")[1] / 4
+        row(model, *(f"{value:.2f}" for value in (writing, *reports)), peak >> 10, f"{simulating:.2f}")
+
+
 def proof(arguments):
-    """The second run has no stalls and reuses the first one's build."""
+    """Every layer is compared under stalls; a shorter run without them gives the cycles."""
     header(
         *("Model", "Point", "Images", "Mismatches", "Multipliers", "Busy"),
-        *("Cycles per image, predicted", "simulated", "Latency, predicted", "simulated", "s per image"),
+        *("Cycles per image, predicted", "simulated", "Latency, predicted", "simulated"),
     )
-    for model in arguments.models:
+    for model in arguments.models or CASES:
         exact, codes = load(arguments, model)
         for point, network in {"exact": exact, "mixed": mixed(exact)}.items():
             rtl = generate(network, CircuitOptions(macs=arguments.macs, scores=True))
             stalled = simulate(rtl, network, codes, "verilator")
-            free, seconds = timed(arguments, simulate, rtl, network, codes, "verilator", stalls=False)
+            free = simulate(rtl, network, codes[:4], "verilator", stalls=False)
             plan, period = rtl.manifest, free["cycles_per_sample"]
             busy = sum(layer.macs for layer in network.convolutions) / period / plan["multipliers"]
             row(
                 *(model, point, len(codes), stalled["mismatches"] + free["mismatches"], plan["multipliers"]),
                 *(f"{busy:.0%}", plan["cycles_per_sample"], round(period), plan["latency"], free["latency"]),
-                f"{seconds / len(codes):.2f}",
             )
-
-
-def speed(arguments):
-    header("Model", "Verilog, s", "LUT report, s", "Again, s", "Largest process, MiB")
-    for model in arguments.models:
-        network, codes = load(arguments, model)
-        options = CircuitOptions(macs=arguments.macs)
-        seconds = [timed(arguments, generate, network, options)[1]]
-        seconds += [timed(arguments, synthesize_design, network, options, Flow(), codes)[1] for _ in range(2)]
-        peak = max(
-            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
-        row(model, *(f"{value:.2f}" for value in seconds), peak >> 10)
 
 
 def savings(arguments):
+    """The first run's exact design, in logic and in DSP blocks, then each run's `loss:1`."""
+    runs = {path.name: axcgen.open_run(path) for path in arguments.runs}
+    exact = next(iter(runs.values())).point("exact")
+    designs = [("exact", exact, False), ("exact, `--dsp`", exact, True)]
+    designs += [(name, run.point("loss:1"), False) for name, run in runs.items()]
     header(
-        *("Model", "Design", "Multiplier energy", "LUTs", "Flip-flops", "Block RAMs", "DSPs"),
-        *("Area", "mW", "Memory bits"),
+        *("Design", "Held-out loss", "Multiplier energy", "LUTs", "Flip-flops", "Block RAMs", "DSPs"),
+        *("Memory bits", "Area", "Power, mW"),
     )
-    for model in arguments.models:
-        exact, codes = load(arguments, model)
-        cheap = exact.with_multiplier("mul8s_1L2L")
-        for name, network, dsp in (("exact", exact, False), ("1L2L", cheap, False), ("--dsp", exact, True)):
-            options = CircuitOptions(macs=arguments.macs, dsp=dsp)
-            fpga = synthesize_design(network, options, Flow(), codes)
-            asic = {} if dsp else synthesize_design(network, options, Flow(target="asic"), codes)
-            row(
-                *(model, name, f"{network.multiplier_energy() / exact.multiplier_energy():.0%}"),
-                *(fpga[key] for key in ("luts", "flip_flops", "brams", "dsps")),
-                *(
-                    [round(asic["area"]), f"{asic['power_mw']:.2f}", asic["memory_bits"]]
-                    if asic
-                    else [""] * 3
-                ),
-            )
+    for name, point, dsp in designs:
+        fpga = point.synth("lut6", macs=arguments.macs, dsp=dsp)
+        asic = None if dsp else point.synth("asic", macs=arguments.macs)
+        plan = Plan(point.design, CircuitOptions(macs=arguments.macs, dsp=dsp))
+        energy = point.design.multiplier_energy() / exact.design.multiplier_energy()
+        row(
+            *(name, f"{point.figures['heldout_loss']:.2f}", f"{energy:.2f}"),
+            *(fpga[key] for key in ("luts", "flip_flops", "brams", "dsps")),
+            plan.constant_bits + plan.buffer_bits,
+            *([round(asic["area"]), f"{asic['power_mw']:.1f}"] if asic else ["", ""]),
+        )
 
 
 def main():
     parts = {part.__name__: part for part in (speed, proof, savings)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, default="speed")
+    parser.add_argument("runs", nargs="*", type=Path, help="for savings: runs of one model")
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=["speed", "proof"])
-    parser.add_argument("--models", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--models", nargs="+", choices=CASES)
     parser.add_argument("--macs", type=int)
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy with other work")
     arguments = parser.parse_args()
+    if (arguments.part == "savings") != bool(arguments.runs):
+        parser.error("savings, and no other part, takes runs")
     with tempfile.TemporaryDirectory() as cache:
-        os.environ["AXCGEN_CACHE"] = cache
-        for part in arguments.parts:
-            parts[part](arguments)
+        if arguments.part == "speed":
+            os.environ["AXCGEN_CACHE"] = cache
+        parts[arguments.part](arguments)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Cross-checks the area, delay and power of `synth --target asic` against OpenSTA, at equal activity.
 
 Needs Debian's opensta and qflow-tech-osu018, or --liberty. Debian's OpenSTA 2.0.17 charges a cell's
-rise energy plus its fall energy for every toggle, where later versions and axcgen charge their mean;
-the last row takes that out. Ignore it with a later OpenSTA.
+rise energy plus its fall energy for every toggle, where axcgen charges their mean; the last row takes
+that out.
 """
 
 import argparse

@@ -1,13 +1,15 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
 from sklearn.datasets import load_wine
 
 import axcgen
-from tests.conftest import skip_unless
+from tests.conftest import ROOT, skip_unless
 
 
 @pytest.fixture(scope="module")
@@ -18,9 +20,8 @@ def home(tmp_path_factory):
     pd.DataFrame(wine.data, columns=wine.feature_names).assign(label=wine.target).to_csv(
         folder / "my rows.csv", index=False
     )
-    axcgen.explore(folder / "my rows.csv", trees=3, depth=3, population=4, generations=1, jobs=1).save(
-        folder / "my run"
-    )
+    search = {"population": 4, "generations": 1, "jobs": 1, "keep_structure": True}
+    axcgen.explore(folder / "my rows.csv", trees=3, depth=3, output=folder / "my run", **search)
     return folder
 
 
@@ -42,6 +43,23 @@ def test_a_written_circuit_is_synthesised_and_simulated(cli, home):
     failed = cli(*simulate, cwd=home, status=1)
     assert json.loads(failed.stdout)["mismatches"] > 0
     assert "circuit and emulator disagree: sample" in failed.stderr
+
+
+def test_the_manuals_example_prints_the_emulators_classes(home, tmp_path):
+    skip_unless(shutil.which("iverilog"), "needs Icarus Verilog")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "circuits.md").read_text(), re.S))
+    pd.read_csv(home / "my rows.csv")[::70].to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "example.v").write_text(blocks["verilog"])
+    point = axcgen.open_run(home / "my run").point("exact")
+    bits = point.verilog(tmp_path / "rtl").manifest["input_bits"]
+    for command in (
+        [sys.executable, "-c", blocks["python"]],
+        ["iverilog", f"-Pexample.INPUT_BITS={bits}", "-o", "example", "example.v", "rtl/axc.v"],
+        ["vvp", "example"],
+    ):
+        printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    expected = point.scores(tmp_path / "data.csv").argmax(1).tolist()
+    assert list(map(int, re.findall(r"class (\d)", printed))) == expected and len(set(expected)) > 1
 
 
 def test_synth_prints_the_fronts_count_beside_the_exact_one(cli, home):
