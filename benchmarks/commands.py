@@ -21,7 +21,6 @@ from sklearn.neural_network import MLPClassifier
 
 import axcgen
 from axcgen.doctor import find_tools
-from axcgen.multipliers.catalog import multiplier_set
 
 KERNELS = Path(__file__).parent.parent / "examples" / "kernels"
 TRAINING_ROWS = 1000
@@ -37,7 +36,7 @@ class Case:
     rows: int
     trees: int = 0
     layers: int = 0
-    simulated: int = 200
+    simulated: int = 50
     kernel: str = "sums"
 
     def jobs(self, folder: Path, slow: bool = False) -> Iterator[Job]:
@@ -76,29 +75,29 @@ class Case:
 
     def _write(self, folder: Path) -> tuple[Path, Path, Path]:
         X, y = make_classification(
-            self.rows + TRAINING_ROWS, 12, n_informative=8, n_classes=4, random_state=0
+            self.rows + TRAINING_ROWS, 12, n_informative=8, n_classes=2, random_state=0
         )
         X = (16 * X + 128).clip(0, 255).astype(int)
         if self.trees:
-            model = RandomForestClassifier(self.trees, max_depth=5, random_state=0)
+            model = RandomForestClassifier(self.trees, max_depth=4, random_state=0)
         else:
-            model = MLPClassifier((16,) * (self.layers - 1), max_iter=60, random_state=0)
+            model = MLPClassifier((8,) * (self.layers - 1), max_iter=60, random_state=0)
         with warnings.catch_warnings(action="ignore"):
             skops.io.dump(model.fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS]), folder / "model.skops")
         pl.DataFrame(X).with_columns(label=y)[TRAINING_ROWS:].write_csv(folder / "rows.csv")
         return folder / "model.skops", folder / "rows.csv", folder / "run"
 
 
-SMALL = Case(rows=1000, trees=3)
-LARGE = Case(rows=200_000, trees=30, simulated=2000, kernel="image_blending")
-FOREST, NETWORK = Case(rows=20_000, trees=3), Case(rows=2000, layers=2, simulated=5)
+SMALL = Case(rows=1000, trees=2)
+LARGE = Case(rows=200_000, trees=20, simulated=500, kernel="image_blending")
+FOREST, NETWORK = Case(rows=20_000, trees=2), Case(rows=2000, layers=2, simulated=3)
 GROWTH = {
     FOREST: {
-        "10 x rows": replace(FOREST, rows=200_000, simulated=2000),
-        "10 x trees": replace(FOREST, trees=30),
+        "10 x rows": replace(FOREST, rows=200_000, simulated=500),
+        "10 x trees": replace(FOREST, trees=20),
     },
     NETWORK: {
-        "10 x rows": replace(NETWORK, rows=20_000, simulated=50),
+        "10 x rows": replace(NETWORK, rows=20_000, simulated=30),
         "10 x layers": replace(NETWORK, layers=20),
     },
 }
@@ -118,8 +117,7 @@ class Bench:
 
     def commands(self, slow: bool) -> None:
         print("| Command | Input | Cold s | Warm s | Python call s |\n|---|---|---|---|---|")
-        plain: list[Job] = [(["--help"], None), (["doctor"], find_tools)]
-        plain += [(["multipliers"], partial(multiplier_set, "family"))]
+        plain: list[Job] = [(["--help"], None), (["doctor"], find_tools), (["multipliers"], None)]
         plain += [(["demo", "-o", "demo"], None)] * slow
         small, large = (case.jobs(self.folder(), slow) for case in (SMALL, LARGE))
         for size, jobs in {"": plain, "small": small, "large": large}.items():
@@ -141,9 +139,8 @@ class Bench:
             self._calls(base)  # imports and compiled code
             first, *others = map(self._calls, (base, *larger.values()))
             model = f"{base.trees} trees" if base.trees else f"{base.layers} layers"
-            print(
-                f"\n| Python call | {model}, {base.rows:,} rows: s | {' | '.join(larger)} |\n|---|---|---|---|"
-            )
+            print(f"\n| Python call, seconds | {model}, {base.rows:,} rows | {' | '.join(larger)} |")
+            print("|---|---|---|---|")
             for name, seconds in first.items():
                 grown = " | ".join(f"{each[name]:.3f} ({each[name] / seconds:.1f} x)" for each in others)
                 print(f"| {name} | {seconds:.3f} | {grown} |", flush=True)

@@ -71,9 +71,10 @@ def analysis_table(drop):
         # To know each output within 0.1 point, sampling needs this many runs of the kernel.
         plain_seconds *= DEFAULT_SAMPLES / samples
         best_gaps, paper_gaps = (100 * np.abs(classes(each) - classes(plain)) for each in (best, paper))
+        basis = "exact" if all(each.exact for each in best[0].distinct) else "sampled"
         print_row(
             name,
-            f"{best_gaps.max():.3f} ({'exact' if all(each.exact for each in best[0].distinct) else 'sampled'})",
+            f"{best_gaps.max():.3f} ({basis})",
             *(f"{error:.2f}" for error in (paper_gaps.max(), paper_gaps.mean(0).max(), published_error)),
             *(f"{seconds:.3f}" for seconds in (tracing, best_seconds, paper_seconds, plain_seconds)),
             f"{plain_seconds / (tracing + best_seconds):,.0f}",
