@@ -1,6 +1,6 @@
 """How samples become the int8 codes of a network's input tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import prod
@@ -61,7 +61,7 @@ class Input:
     def encode(self, samples: Samples) -> np.ndarray:
         values = self.tensors(samples)
         codes = np.empty(values.shape, np.int8)
-        quantise = self._quantise
+        quantise: Callable[[np.ndarray], np.ndarray] = self._quantise
         if values.dtype == np.uint8:
             table = self._quantise(np.arange(256)[:, None])
             channels = np.arange(table.shape[1])

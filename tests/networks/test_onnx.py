@@ -33,7 +33,7 @@ def joined(g):
 
 def pooled(g):
     return g.dense(
-        g("MaxPool", g.conv("x", 3, 2, 1, 1), kernel_shape=[2, 3], strides=[3, 3], ceil_mode=1), 18
+        g("MaxPool", g.conv("x", 3, 2, 1, 1), kernel_shape=[3, 2], strides=[2, 3], ceil_mode=1), 27
     )
 
 
@@ -67,6 +67,7 @@ FLOAT_ONLY = {
     "batch norm": lambda g: g.dense(
         g("BatchNormalization", g.dense("x", 84, 9), *1 + g.random(4, 9) ** 2), 9
     ),
+    "silu": lambda g: g.dense(g("Mul", x := g.conv("x", 3, 2, 3, 3), g("Sigmoid", x)), 60),
     "dropout": lambda g: g.dense(g("Dropout", g("HardSwish", g("Mul", g.dense("x", 84, 9), 2.0))), 9),
 }
 INPUTS = np.random.default_rng(1).normal(size=(400, 2, 6, 7)).astype(np.float32)

@@ -91,7 +91,8 @@ def run_window(
                     earlier, earlier_stride = later, later_stride
             requantise(
                 math.form, sums, pixels * layout.channels, _address(math.terms), math.terms.shape[1],
-                math.zero_point, math.low, math.high, codes + (image * layout.pixels + first) * layout.channels,
+                math.zero_point, math.low, math.high,
+                codes + (image * layout.pixels + first) * layout.channels,
             )  # fmt: skip
 
 

@@ -91,6 +91,7 @@ class FloatNetwork:
                 Reader(),
                 quant_format=quantization.QuantFormat.QDQ,
                 op_types_to_quantize=_QUANTISED,
+                nodes_to_exclude=_name_gates(folded),
                 per_channel=True,
                 extra_options={"ForceQuantizeNoInputCheck": True},
             )
@@ -123,6 +124,19 @@ def seen_values(source: Input, samples: Samples) -> np.ndarray:
     if not np.isfinite(values).all():
         raise InputError("the data has missing or infinite values, which a network can't take")
     return values.reshape(len(samples), -1)
+
+
+def _name_gates(path: Path) -> list[str]:
+    """Names the two nodes of each `x * sigmoid(x)` in the file. Left in floats, they become one table."""
+    model, names = parse(path), list[str]()
+    gates = {node.output[0]: node for node in model.graph.node if "Sigmoid" in node.op_type}
+    for node in model.graph.node:
+        for gate in filter(None, map(gates.get, node.input)):
+            if node.op_type == "Mul" and gate.input[0] in node.input:
+                gate.name, node.name = gate.name or gate.output[0], node.name or node.output[0]
+                names += gate.name, node.name
+    path.write_bytes(model.SerializeToString())
+    return names
 
 
 def _check_tensors(model: onnx.ModelProto) -> None:

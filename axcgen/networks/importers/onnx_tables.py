@@ -58,13 +58,23 @@ def activation(translation: "Translation", attributes: Attributes, x: Any) -> Re
 
 
 def arithmetic(translation: "Translation", attributes: Attributes, a: Any, b: Any) -> Reals:
+    if _is_gate(a, b):
+        return _with_table(a, ARITHMETIC[attributes["operator"]](a.table, b.table))
     if isinstance(a, Activations) and isinstance(b, Activations):
         raise InputError("one of its inputs must be constant")
+    x: Any
     x, other = (a, b) if isinstance(a, Activations) else (b, a)
     if translation.exact and attributes["operator"] == "Mul" and isinstance(other, Weights):
         raise InputError("a product with a quantised constant is not supported; give the float model")
     operands = _table(x), translation.by_channel(x, constant(other, "other input"))
     return _with_table(x, ARITHMETIC[attributes["operator"]](*(operands if x is a else operands[::-1])))
+
+
+def _is_gate(a: Any, b: Any) -> bool:
+    """Such as `x * sigmoid(x)` in floats: two functions of the same codes."""
+    if not (isinstance(a, Reals) and isinstance(b, Reals)) or (a.quantisation and b.quantisation):
+        return False
+    return a.tensor == b.tensor and np.array_equal(a.places, b.places)
 
 
 def normalisation(translation: "Translation", attributes: Attributes, x: Any, *statistics: Any) -> Reals:

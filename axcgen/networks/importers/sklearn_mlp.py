@@ -75,7 +75,7 @@ class Perceptron:
         return replace(model, names=_names(steps[0]))
 
     def for_samples(self, samples: Samples, options: ModelOptions) -> Network:
-        """Each column gets the 8 input bits for its own range in `samples`, which must not be held-out rows."""
+        """Each column gets the 8 input bits for its own range in `samples`, which aren't held-out rows."""
         from axcgen.networks.importers.onnx_float import calibration_rows, seen_values
 
         source = self._source(options)
@@ -111,7 +111,7 @@ class Perceptron:
 
         from axcgen.networks.importers.onnx_float import FloatNetwork
 
-        nodes, constants = [], []
+        nodes, constants = [], list[Any]()
         for at, parts in enumerate(zip(self.weights, self.biases, strict=True)):
             names = [f"weights{at}", f"bias{at}"]
             constants += map(numpy_helper.from_array, (part.astype(np.float32) for part in parts), names)

@@ -198,7 +198,7 @@ def _pad(translation: Translation, operator: Operator) -> int:
     if np.any(widths[:-3]) or np.min(widths) < 0:
         raise InputError("it pads the batch axis, or by a negative width")
     before, after = zip(*widths[-3:], strict=True)
-    shape = tuple(map(sum, zip(shape_of(source), before, after, strict=True)))
+    shape: Any = tuple(map(sum, zip(shape_of(source), before, after, strict=True)))
     return translation.assembly.add(
         layers.Pad, "pad", (translation.shaped(source),), shape, before=before, after=after, value=value
     )

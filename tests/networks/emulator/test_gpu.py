@@ -1,6 +1,5 @@
 """Runs the GPU path on every device that PyTorch has here, which is the CPU at least."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +7,8 @@ import pytest
 
 from axcgen.errors import InputError
 from axcgen.networks.requantisation import FLOAT32_EVEN, Requantisation
-from tests.conftest import ROOT
 from tests.networks.cases import with_random_multipliers
 from tests.networks.tflite_graphs import imported, random_codes, random_graph
-
-
-@pytest.fixture(scope="module")
-def torch():
-    # Where the test set-up puts PyTorch's CPU build.
-    sys.path.append(folder := str(ROOT / ".tools" / "torch"))
-    try:
-        yield pytest.importorskip("torch")
-    finally:
-        sys.path.remove(folder)
 
 
 @pytest.fixture(scope="module")
