@@ -141,7 +141,7 @@ def _search(
     options: ExploreOptions, client: Any, started: float, task: Task, journal: Journal
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
     from axcgen.search.conclusion import conclude
-    from axcgen.search.loop import Search
+    from axcgen.search.racing import start_search
     from axcgen.search.scoring import Scoring
 
     if client is None:
@@ -152,7 +152,7 @@ def _search(
         scoring = ClusterScoring(task, options, client)
     with closing(scoring):
         deadline = None if options.budget is None else started + options.budget
-        search = Search(task, options, scoring, journal, deadline)
+        search = start_search(task, options, scoring, journal, deadline)
         preparation = time.time() - started
         with progress("Searching") as report:
             search.run(report)

@@ -29,6 +29,8 @@ _PAPER = {
     "mul8s_1L12": ((6, 0, 0), 0.052, 172.2),
 }
 _, _EXACT_POWER, _EXACT_AREA = _PAPER[EXACT.name]
+# A larger array is deeper too, and glitches more. This is the slope of Table 3's power on a log-log plot.
+_GLITCH_EXPONENT = 1.35
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -98,7 +100,7 @@ def estimated(multipliers: tuple[Multiplier, ...]) -> MultiplierSet:
     transistors = np.array([member.netlist.transistors for member in multipliers])
     return MultiplierSet(
         multipliers=multipliers,
-        power=switching / EXACT.netlist.switching * _EXACT_POWER,
+        power=(switching / EXACT.netlist.switching) ** _GLITCH_EXPONENT * _EXACT_POWER,
         area=transistors / EXACT.netlist.transistors * _EXACT_AREA,
         source="estimate",
     )

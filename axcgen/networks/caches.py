@@ -35,6 +35,10 @@ class BoundedCache(Generic[T]):
         self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        """A copy for another process starts empty."""
+        return BoundedCache, (self._capacity,)
+
     def get(self, key: Hashable) -> T | None:
         with self._lock:
             if key not in self._entries:

@@ -25,18 +25,23 @@ class NetworkScorer:
         self._seen: BoundedCache[str] = BoundedCache(_REMEMBERED_PREFIXES)
 
     def answers(self, design: Network, start: int, stop: int) -> np.ndarray:
+        return self.logits(design, start, stop).argmax(1)
+
+    def logits(self, design: Network, start: int, stop: int) -> np.ndarray:
+        """As real numbers."""
+        return self._scores(design, start, stop).astype(np.float32) * np.float32(design.logit_step)
+
+    def _scores(self, design: Network, start: int, stop: int) -> np.ndarray:
         if self._device != "cpu":
-            return design.scores(self._codes[start:stop], device=self._device).argmax(1)
+            return design.scores(self._codes[start:stop], device=self._device)
         digests = prefix_digests(design)
         # Most prefixes never come again, so only one that a second design has too is worth keeping.
         owners = [self._seen.get_or_make(digest, lambda: digests[-1], lambda _: 1) for digest in digests]
         shared = max((at for at, owner in enumerate(owners) if owner != digests[-1]), default=0)
         edges = [start, *range(start - start % self._batch + self._batch, stop, self._batch), stop]
-        return np.concatenate(
-            [self._batch_answers(design, digests, shared, rows) for rows in pairwise(edges)]
-        )
+        return np.concatenate([self._batch_scores(design, digests, shared, rows) for rows in pairwise(edges)])
 
-    def _batch_answers(
+    def _batch_scores(
         self, design: Network, digests: list[str], shared: int, rows: tuple[int, int]
     ) -> np.ndarray:
         cached = (self.cache.get((digests[at], rows)) for at in range(shared, 0, -1))
@@ -47,4 +52,4 @@ class NetworkScorer:
                 (digests[shared], rows), tensors, sum(tensor.nbytes for tensor in tensors.values())
             )
         last = len(design.layers)
-        return cpu.advance(design, tensors, last)[last].reshape(rows[1] - rows[0], -1).argmax(1)
+        return cpu.advance(design, tensors, last)[last].reshape(rows[1] - rows[0], -1).copy()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.stats import qmc
 
 from axcgen.multipliers.design import EXACT, Multiplier
 from axcgen.networks.caches import prefix_digests
@@ -17,8 +18,11 @@ from axcgen.networks.layers import CODES, Convolution
 
 # A dearer multiplier earns a rung only by cutting the predicted harm to this share.
 _WORTH_A_RUNG = 0.85
+_SPARE_RUNGS = 3
 # The first population spans these predicted harms, the second for each point of loss allowed.
-_LEAST_HARM, _HARM_PER_POINT = 0.001, 0.03
+_LEAST_HARM, _HARM_PER_POINT = 0.0015, 0.03
+# Later layers may make up for much of a predicted harm, so mutations can go on to this many times more.
+_FARTHEST = 30
 
 
 class PaperSpace:
@@ -29,7 +33,7 @@ class PaperSpace:
         cheaper = [multiplier for multiplier, power in powers.items() if power < powers[EXACT]]
         self._ladder = [EXACT, *sorted(cheaper, key=lambda multiplier: -powers[multiplier])]
         self.upper = np.full(len(exact.convolutions), len(self._ladder) - 1)
-        self._layer = cache(self._tuned)
+        self._layers: dict[tuple[str, int], Convolution] = {}
 
     def first_population(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """One multiplier throughout, as ALWANN starts, and random mixes of those down to each."""
@@ -38,15 +42,17 @@ class PaperSpace:
         return np.concatenate([uniform, rng.integers(0, caps + 1, (size, len(self.upper)))])
 
     def design(self, genes: np.ndarray) -> Network:
-        return self._exact.with_layers(map(self._layer, self._exact.convolutions, genes.tolist()))
+        return self._exact.with_layers(map(self._tuned, self._exact.convolutions, genes.tolist()))
 
     def identity(self, design: Network) -> str:
         return prefix_digests(design)[-1]
 
     def _tuned(self, layer: Convolution, rung: int) -> Convolution:
-        multiplier = self._ladder[rung]
-        weights = tuned_weights(multiplier)[layer.weights.astype(np.int16) + 128]
-        return replace(layer, weights=weights, multiplier=multiplier)
+        if (layer.name, rung) not in self._layers:
+            multiplier = self._ladder[rung]
+            weights = tuned_weights(multiplier)[layer.weights.astype(np.int16) + 128]
+            self._layers[layer.name, rung] = replace(layer, weights=weights, multiplier=multiplier)
+        return self._layers[layer.name, rung]
 
 
 @cache
@@ -68,6 +74,7 @@ class FittedSpace:
         exact: Network,
         powers: dict[Multiplier, float],
         calibration: np.ndarray,
+        effort: float,
         max_loss: float,
         jobs: int,
     ) -> None:
@@ -81,7 +88,7 @@ class FittedSpace:
             and not (swapped and np.array_equal(multiplier.table, multiplier.table.T))
         ]
         with single_threaded_blas(), ThreadPoolExecutor(jobs) as pool:
-            self._fitter = Fitter(exact, calibration)
+            self._fitter = Fitter(exact, calibration, effort)
             harms = list(pool.map(Sensitivity(self._fitter, wirings).harms, exact.convolutions))
 
         self._ladders, self._harms, self._energies = [], [], []
@@ -91,21 +98,31 @@ class FittedSpace:
             self._ladders.append([Wiring(EXACT), *(wirings[rung] for rung in rungs)])
             self._harms.append(np.append(0.0, its_harms[rungs]))
             self._energies.append(layer.macs * np.append(powers[EXACT], prices[rungs]))
-        self.upper = np.array([len(ladder) - 1 for ladder in self._ladders])
+        # Rungs far from any sensible choice would only waste mutations.
+        dearest, cheapest = self._best_choices(np.array([_LEAST_HARM, _FARTHEST * self._most_harm]))
+        self._lowest = np.maximum(dearest - _SPARE_RUNGS, 0)
+        last = [len(ladder) - 1 for ladder in self._ladders]
+        self.upper = np.minimum(cheapest + _SPARE_RUNGS, last) - self._lowest
 
     def first_population(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """The least predicted harm for its energy, at harms from slight to past what is allowed."""
+        """At harms from slight to past what is allowed, in an order whose every prefix spans them."""
+        shares = np.roll(qmc.Halton(1, scramble=False).random(2 * size)[:, 0], -1)
+        # The square root puts more of them among the cheap designs, where the front is steep.
+        harms = _LEAST_HARM * (self._most_harm / _LEAST_HARM) ** np.sqrt(shares)
+        return self._best_choices(harms) - self._lowest
+
+    def _best_choices(self, wanted: np.ndarray) -> np.ndarray:
+        """For each predicted harm, the rungs that reach it with the least energy."""
         rates = np.geomspace(1e-5, 1e3, 400) / sum(energies[0] for energies in self._energies)
         choices = [
             (harms + rates[:, None] * energies).argmin(1)
             for harms, energies in zip(self._harms, self._energies, strict=True)
         ]
         totals = sum(harms[chosen] for harms, chosen in zip(self._harms, choices, strict=True))
-        wanted = np.searchsorted(totals, np.geomspace(_LEAST_HARM, self._most_harm, 2 * size))
-        return np.column_stack(choices)[np.minimum(wanted, len(rates) - 1)]
+        return np.column_stack(choices)[np.minimum(np.searchsorted(totals, wanted), len(rates) - 1)]
 
     def design(self, genes: np.ndarray) -> Network:
-        wirings = [ladder[gene] for ladder, gene in zip(self._ladders, genes, strict=True)]
+        wirings = [ladder[gene] for ladder, gene in zip(self._ladders, genes + self._lowest, strict=True)]
         return self._fitter.fit(dict(zip(self._names, wirings, strict=True)))
 
     def identity(self, design: Network) -> str:

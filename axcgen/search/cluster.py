@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_wo
 from axcgen.errors import InputError, ToolError
 from axcgen.options import ExploreOptions
 from axcgen.search.estimators import Trial
-from axcgen.search.scoring import Candidate, Scoring
+from axcgen.search.scoring import Candidate, Rivals, Scoring
 from axcgen.search.task import Task
 
 _CONNECTING_SECONDS = 8
@@ -51,9 +52,12 @@ class ClusterScoring(Scoring):
                 raise InputError(f"the cluster's Python lacks a module of this one: {error}") from None
             self.jobs = max(sum(client.nthreads().values()), 1)
 
-    def estimate(self, genes: np.ndarray, known: Container[str]) -> dict[str, Candidate]:
+    def estimate(
+        self, genes: np.ndarray, known: Container[str], rivals: Rivals = None, until: float | None = None
+    ) -> dict[str, Candidate]:
+        """The workers' clocks are their own, so `until` cuts nothing short."""
         candidates: dict[str, Candidate] = {}
-        for rows, found in self._in_batches(_estimate, genes):
+        for rows, found in self._in_batches(partial(_estimate, rivals=rivals), genes):
             for identity, candidate in found.items():
                 if identity not in known:
                     candidates.setdefault(identity, candidate._replace(row=int(rows[candidate.row])))
@@ -119,15 +123,14 @@ def _resident(plugin: str) -> Any:
     return get_worker().plugins[plugin]
 
 
-def _estimate(plugin: str, genes: np.ndarray) -> dict[str, Candidate]:
-    candidates = _resident(plugin).scoring.estimate(genes, ())
+def _estimate(plugin: str, genes: np.ndarray, rivals: Rivals) -> dict[str, Candidate]:
+    candidates = _resident(plugin).scoring.estimate(genes, (), rivals)
     return {name: found._replace(trial=_figures_of(found.trial)) for name, found in candidates.items()}
 
 
 def _confirm(plugin: str, genes: np.ndarray) -> list[Trial]:
-    resident = _resident(plugin)
-    trials = [Trial(resident.task.space.design(its_genes)) for its_genes in genes]
-    return [_figures_of(trial) for trial in resident.scoring.confirm(genes, trials)]
+    trials = _resident(plugin).scoring.confirm(genes, [Trial(None) for _ in genes])
+    return [_figures_of(trial) for trial in trials]
 
 
 def _figures_of(trial: Trial) -> Trial:

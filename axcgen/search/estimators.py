@@ -45,7 +45,8 @@ class Estimator:
         self.exact_accuracy = 100 * self._exact_hits / self._labels.size
         self._max_loss = options.max_loss
 
-    def estimate(self, design: Any) -> Trial:
+    def estimate(self, design: Any, rival: float = np.inf) -> Trial:
+        """`rival` is the steering that the design must beat to join the front."""
         return self.confirm(Trial(design))
 
     def confirm(self, trial: Trial) -> Trial:
@@ -90,7 +91,7 @@ class RankedEstimator(Estimator):
             float(options.rank_gamma),
         )
 
-    def estimate(self, design: Any) -> Trial:
+    def estimate(self, design: Any, rival: float = np.inf) -> Trial:
         step, answers = self._scorer.step, self._exact_answers.copy()
         trial = Trial(design, answers)
         state = np.zeros(3, np.int64)
@@ -154,5 +155,9 @@ def advance(
 
 
 def choose_estimator(task: Task, options: ExploreOptions) -> Estimator:
+    if task.reference is not None:
+        from axcgen.search.divergence import DivergenceEstimator, RacingEstimator
+
+        return (RacingEstimator if options.estimator == "ranked" else DivergenceEstimator)(task, options)
     ranked = options.estimator == "ranked" and task.likelihoods is not None
     return RankedEstimator(task, options) if ranked else Estimator(task, options)

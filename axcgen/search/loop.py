@@ -51,7 +51,7 @@ class Search:
         may_settle = options.generations is None or options.method == "paper"
         self._evolution = Evolution(upper, first, size, options.seed, mutation, may_settle)
         # A journal from another version of the space would describe other designs.
-        probes = [task.space.design(genes) for genes in (first[0], first[-1])]
+        self._probes = probes = [task.space.design(genes) for genes in (first[0], first[-1])]
         self._history = xxhash.xxh3_64(" ".join(map(task.space.identity, probes)).encode())
         task.pricing.terms(probes[0])
         self.estimator.estimate(probes[-1])
@@ -158,19 +158,23 @@ class Search:
 
     def _last_start(self) -> float:
         """The latest time at which another generation still leaves enough to finish the front."""
-        assert self.deadline is not None and self.options.budget is not None
+        assert self.deadline is not None
+        return self.deadline - self._finishing_seconds() - self._measuring_seconds() - self.task.refit_seconds
+
+    def _finishing_seconds(self) -> float:
         entries, points = self.archive.entries, min(len(self.archive.front), MOST_POINTS) + 1
         seconds_a_row = self.seconds / max(entries["rows"][: len(self.archive)].sum(), 1)
         seconds_a_design = self.seconds / max(len(self.archive), 1)
-        reserve = self.seconds / self.generations + points * (
+        return self.seconds / self.generations + points * (
             seconds_a_design + len(self.task.heldout) * seconds_a_row
         )
-        if self.costs.can_measure and len(self.archive.front):
-            measuring = (
-                self.costs.seconds_here(entries["cost"][self.archive.front]).mean()
-                * points
-                / self._scoring.jobs
-            )
-            measuring = 1.2 * measuring + self.costs.seconds_here(self.costs.estimate(self.task.exact))
-            reserve += min(measuring, 0.5 * self.options.budget)
-        return self.deadline - reserve - self.task.refit_seconds
+
+    def _measuring_seconds(self) -> float:
+        assert self.options.budget is not None
+        costs, front = self.costs, self.archive.front
+        if not (costs.can_measure and len(front)):
+            return 0.0
+        points = min(len(front), MOST_POINTS) + 1
+        seconds = costs.seconds_here(self.archive.entries["cost"][front]).mean() * points / self._scoring.jobs
+        seconds = 1.2 * seconds + costs.seconds_here(costs.estimate(self.task.exact))
+        return min(seconds, 0.5 * self.options.budget)

@@ -87,6 +87,9 @@ class Task:
     # The search steers by a mix: this much of the share of answers that differ from the exact
     # design's, which luck moves less, and the rest of the loss.
     disagreement_weight: float = 0.0
+    # The logits to stay near, for each search row. With them, designs are judged by their divergence,
+    # and the scorer must have `logits(design, start, stop)` too.
+    reference: np.ndarray | None = None
     # Designs that cost more are infeasible, as on a device that they must fit.
     max_cost: float = float("inf")
     # Trains the front's designs further, on the search rows too. None of its results costs more than the

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from distributed import LocalCluster
 
 import axcgen
 from axcgen.errors import InputError
@@ -12,6 +13,8 @@ from axcgen.multipliers.design import EXACT
 from axcgen.networks.spaces import tuned_weights
 from axcgen.networks.task import prepare
 from axcgen.options import ExploreOptions, ModelOptions
+from axcgen.search.estimators import RankedEstimator, choose_estimator
+from axcgen.search.scoring import Scoring
 from tests.networks.cases import digits
 
 
@@ -112,3 +115,54 @@ def test_named_labels_stand_for_the_classes_in_sorted_order(lenet, samples):
     named = replace(samples, classes=tuple("abcdefghij"))
     task = prepare(lenet, named, None, None, ExploreOptions(scale="1/255", method="paper"))
     assert task.exact.classes == named.classes
+
+
+def small_search(shared, samples, **options):
+    model, sizes = shared / "tflite" / "lenet5.tflite", {"population": 4, "generations": 3} | options
+    return axcgen.explore(
+        samples.values, samples.labels, model=model, scale="1/255", multipliers="paper", **sizes
+    )
+
+
+def test_sampled_rows_steer_but_every_point_is_true_on_all_rows(shared, samples):
+    search, others = samples.take(slice(1200)), samples.take(slice(1200, None))
+    others = (others.values, others.labels)
+    run = small_search(shared, search, train=others, test=others, max_loss=2, generations=8, jobs=1)
+    assert len(run.front) > 1 and run.summary["search"]["rows_per_candidate"] < 900
+    for point in run.front:
+        accuracy = 100 * np.mean(run.point(point["id"]).predict(search.values) == search.labels)
+        assert point["accuracy"] == pytest.approx(accuracy) and point["loss"] <= 2
+
+
+def test_an_interrupted_search_resumes_to_the_same_front(shared, samples, tmp_path, monkeypatch):
+    estimate, calls = Scoring.estimate, []
+
+    def interrupt_once(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return estimate(*arguments)
+
+    whole = small_search(shared, samples).front
+    monkeypatch.setattr(Scoring, "estimate", interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        small_search(shared, samples, output=tmp_path / "run")
+    assert small_search(shared, samples, output=tmp_path / "run").front == whole
+    assert len(calls) == 4
+
+
+def test_a_spent_budget_still_gives_a_confirmed_point(shared, samples):
+    run = small_search(shared, samples, budget=1, started=0, generations=None, jobs=1)
+    assert run.summary["search"]["candidates"] == 2 and len(run.front) > 1
+
+
+def test_a_cluster_gives_the_same_front(shared, samples):
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp://", "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster:
+        remote = small_search(shared, samples, generations=2, scheduler=cluster.scheduler_address)
+    assert remote.front == small_search(shared, samples, generations=2).front
+
+
+def test_algorithm_2s_options_bring_it_back(lenet, samples):
+    options = ExploreOptions(scale="1/255", multipliers="paper", rank_alpha=0.2)
+    assert type(choose_estimator(prepare(lenet, samples, None, None, options), options)) is RankedEstimator

@@ -12,7 +12,7 @@ from axcgen.networks.fitting.rounding import round_weights
 from axcgen.networks.layers import Convolution
 
 # The pull toward the exact weights, as a share of an input's variance. It grows as samples get scarce.
-_DAMPING, _DAMPING_PER_WEIGHT_A_ROW = 0.003, 0.05
+_DAMPING, _DAMPING_PER_WEIGHT_A_ROW = 0.02, 0.05
 _LARGEST_BIAS = 1 << 29
 
 
@@ -34,7 +34,9 @@ def fit_convolution(
     # Even an input that never moved in these samples could move by a level.
     typical = variances.mean(1) + 4.0**wiring.dropped / 12
     damping = (typical * (_DAMPING + _DAMPING_PER_WEIGHT_A_ROW * size / moments.rows))[:, None, None]
-    pull = moments.cross + damping * windows.weights / before.gain
+    depth = layer.weights.shape[3]
+    gains = np.tile(np.resize(before.gain * before.factors, (groups, depth)), size // depth)
+    pull = moments.cross + damping * windows.weights / gains[..., None]
     # Rounding starts from the last input, so the liveliest go there.
     order = variances.argsort(1, kind="stable")
     hessian = np.stack(
@@ -57,7 +59,7 @@ def fit_convolution(
         weights=codes,
         bias=(np.rint(constant) + padding * codes.sum((1, 2, 3), np.int64)).astype(np.int32),
         input_zero_point=padding,
-        requantisation=after.requantisation(layer.requantisation, scales.ravel()),
+        requantisation=after.requantisation(layer.requantisation, scales.ravel() * after.factors),
         multiplier=wiring.multiplier,
         swapped=wiring.swapped,
     )

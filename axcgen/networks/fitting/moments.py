@@ -8,7 +8,7 @@ from numba import njit
 
 from axcgen.networks.layers import CODES, Convolution
 
-_ROWS_PER_WEIGHT, _FEWEST_ROWS, _MOST_ROWS = 16, 4096, 12288
+_ROWS_PER_WEIGHT, _FEWEST_ROWS, _MOST_ROWS = 48, 16384, 24576
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -26,11 +26,11 @@ class Moments:
 class Windows:
     """The same random output positions of one layer, for every candidate."""
 
-    def __init__(self, layer: Convolution, source: np.ndarray) -> None:
+    def __init__(self, layer: Convolution, source: np.ndarray, effort: float) -> None:
         """`source` is the layer's input in the exact design."""
         self._layer = layer
         grid = (len(source), *layer.shape[:2])
-        wanted = np.clip(_ROWS_PER_WEIGHT * layer.weights[0].size, _FEWEST_ROWS, _MOST_ROWS)
+        wanted = int(effort * np.clip(_ROWS_PER_WEIGHT * layer.weights[0].size, _FEWEST_ROWS, _MOST_ROWS))
         chosen = np.random.default_rng(0).choice(np.prod(grid), min(wanted, np.prod(grid)), replace=False)
         self.positions = np.unravel_index(np.sort(chosen), grid)
         self._corners = np.column_stack(self.positions) * (1, *layer.window.stride) - (
@@ -65,7 +65,7 @@ class Windows:
         return Moments(rows, covariance, cross / rows, means.reshape(groups, outputs), counts)
 
     def _no_counts(self) -> np.ndarray:
-        return np.zeros((*self.weights.shape[:2], 256), np.uint16)
+        return np.zeros((*self.weights.shape[:2], 256), np.uint32)
 
     def _parts(
         self, source: np.ndarray, padding: int, levels: np.ndarray, counts: np.ndarray

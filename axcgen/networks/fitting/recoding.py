@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from axcgen.networks.design import Network
+from axcgen.networks.fitting.equalising import Stretch
 from axcgen.networks.layers import (
     CODES,
     Add,
@@ -22,19 +23,28 @@ from axcgen.networks.layers import (
     Pad,
     Reshape,
 )
-from axcgen.networks.requantisation import DOUBLE_ROUNDING, Requantisation
+from axcgen.networks.requantisation import DOUBLE_ROUNDING, FLOAT64_AWAY, Requantisation
 
 UNIT_GAIN = 2  # the index of a gain of 1
 _GAINS = 2 ** ((np.arange(31) - UNIT_GAIN) / 8)
 _ADD_FRACTION_BITS = 8
+# Rounding errors average out in later layers and clipping errors don't, so these count for more.
+_CLIPPING_WEIGHT = 1.5
+# Of a new scale factor. The requantiser's multiplier is then that narrow too.
+_RATIO_BITS = 9
 
 
 @dataclass(frozen=True)
 class Recoding:
-    """The exact design's code c becomes `gain * c + shift`."""
+    """The exact design's code c becomes `gain * c + shift`, after any stretch of its channel."""
 
     gain: float = 1.0
     shift: float = 0.0
+    stretch: Stretch | None = None
+
+    @property
+    def factors(self) -> np.ndarray:
+        return np.ones(1) if self.stretch is None else self.stretch.factors
 
     def level(self, code: np.ndarray | float) -> np.ndarray | float:
         return self.gain * code + self.shift
@@ -43,14 +53,17 @@ class Recoding:
         return np.clip(np.rint(self.level(codes)), -128, 127).astype(np.int64)
 
     def original(self, codes: np.ndarray) -> np.ndarray:
-        return (codes - self.shift) / self.gain
+        codes = (codes - self.shift) / self.gain
+        return codes if self.stretch is None else self.stretch.undo(codes)
 
-    def requantisation(
-        self, old: Requantisation, ratio: np.ndarray, rule: str | None = None
-    ) -> Requantisation:
+    def requantisation(self, old: Requantisation, ratio: np.ndarray) -> Requantisation:
         """`ratio` leads to the exact design's scale."""
         zero_point, low, high = (int(self.codes(code)) for code in (old.zero_point, old.low, old.high))
-        return Requantisation.of(rule or old.rule, ratio * self.gain, zero_point, low, high)
+        fraction, exponent = np.frexp(ratio * self.gain)
+        ratio = np.ldexp(np.rint(np.ldexp(fraction, _RATIO_BITS)), exponent - _RATIO_BITS)
+        # Rounding twice leans away from zero unless the second rounding drops several bits.
+        rule = DOUBLE_ROUNDING if ratio.max() < 1 / 16 else FLOAT64_AWAY
+        return Requantisation.of(rule, ratio, zero_point, low, high)
 
 
 UNCHANGED = Recoding()
@@ -58,15 +71,18 @@ UNCHANGED = Recoding()
 
 def recoding_errors(counts: np.ndarray, zero: int, dropped: int) -> np.ndarray:
     """The squared error of reading without `dropped` bits, for each gain and each new code of `zero`."""
-    present = np.flatnonzero(counts)
-    shares, values = counts[present] / counts.sum(), CODES[present] - zero
+    shares, values = counts / counts.sum(), CODES - zero
     codes = np.rint(_GAINS[:, None] * values).astype(np.int16)[:, None] + CODES[:, None].astype(np.int16)
-    read = (np.clip(codes, -128, 127) >> dropped).astype(np.float32)
+    kept = np.clip(codes, -128, 127)
+    clipping = np.square(codes - kept, dtype=np.float32) @ shares.astype(np.float32) / _GAINS[:, None] ** 2
+    if not dropped:
+        return _CLIPPING_WEIGHT * clipping + 1 / 12 / _GAINS[:, None] ** 2
+    read = (kept >> dropped).astype(np.float32)
     # The reader's fit takes out any offset and slope.
     read -= (read @ shares.astype(np.float32))[..., None]
     values = values - shares @ values
     explained = (read @ (shares * values)) ** 2 / np.maximum(read**2 @ shares, 1e-12)
-    return np.maximum(shares @ values**2 - explained, 0)
+    return np.maximum(shares @ values**2 - explained, 0) + (_CLIPPING_WEIGHT - 1) * clipping
 
 
 def best_recoding(errors: np.ndarray, zero: int, noise: float) -> Recoding:
@@ -89,6 +105,8 @@ def sources(network: Network) -> list[int]:
 
 def recoded(layer: Layer, inputs: list[Recoding], output: Recoding) -> Layer:
     """A layer without multipliers, as it is between recoded tensors."""
+    # It treats all channels alike, so it needn't know of a stretch that its tensors share.
+    *inputs, output = (replace(recoding, stretch=None) for recoding in (*inputs, output))
     if all(recoding == UNCHANGED for recoding in (*inputs, output)):
         return layer
     match layer:
@@ -103,13 +121,20 @@ def recoded(layer: Layer, inputs: list[Recoding], output: Recoding) -> Layer:
             return _recoded_add(layer, inputs, output)
         case AveragePool():
             # The only pool that can rescale is a mean. Any code that both scales hold can be its origin.
-            both = np.clip(max(inputs[0].original(-128), output.original(-128)), -128, 127)
+            both = np.clip(np.max([each.original(CODES[0]) for each in (*inputs, output)]), -128, 127)
             origin = int(np.ceil(both - 1e-9))
             rule = Requantisation.of(
                 DOUBLE_ROUNDING, 1 / prod(layer.window.size), origin, layer.low, layer.high
             )
-            place = {"name": layer.name, "inputs": layer.inputs, "shape": layer.shape, "window": layer.window}
-            return recoded(Mean(**place, input_zero_point=origin, requantisation=rule), inputs, output)
+            mean = Mean(
+                name=layer.name,
+                inputs=layer.inputs,
+                shape=layer.shape,
+                window=layer.window,
+                input_zero_point=origin,
+                requantisation=rule,
+            )
+            return recoded(mean, inputs, output)
         case Mean():
             rule = output.requantisation(layer.requantisation, layer.requantisation.ratio / inputs[0].gain)
             return replace(

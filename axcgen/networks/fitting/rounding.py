@@ -13,6 +13,7 @@ _FIRST_WANTED, _LAST_INDEX = float(WANTED[0]), len(WANTED) - 1
 _CLIPS = 2 ** (np.arange(-14, 3) / 6)  # of a channel's largest weight, tried with plain rounding
 _STRETCHES = np.array([0.92, 1.0, 1.1, 1.22])  # of the best of those, tried with error feedback
 _SMALLEST_SCALE = 1e-6  # keeps the bias of a dead channel within 32 bits
+_WEAKEST_CHANNEL = 2.0**-8  # of the strongest; a wider span of scales would widen the requantiser
 _BLOCK = 32
 _SWEEPS = 4
 
@@ -60,7 +61,9 @@ def round_weights(
 
 def plain_scales(weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each output's best scale for rounding to nearest, and its summed squared error."""
-    scales = np.maximum(np.abs(weights).max(1)[:, None] / 127 * _CLIPS[:, None], _SMALLEST_SCALE)
+    largest = np.abs(weights).max(1)
+    largest = np.maximum(largest, largest.max() * _WEAKEST_CHANNEL)
+    scales = np.maximum(largest[:, None] / 127 * _CLIPS[:, None], _SMALLEST_SCALE)
     costs = np.zeros(scales.shape)
     _add_errors(np.ascontiguousarray(weights, np.float64), 1 / scales, errors, costs)
     costs *= scales**2

@@ -16,7 +16,7 @@ from axcgen.networks.fitting.network import Fitter
 from axcgen.networks.fitting.operands import Wiring
 from axcgen.networks.fitting.recoding import UNCHANGED, UNIT_GAIN
 from axcgen.networks.fitting.rounding import plain_scales
-from axcgen.networks.layers import CODES, Convolution
+from axcgen.networks.layers import CODES, Convolution, Lookup
 
 _COARSE_INPUTS, _COARSE_WEIGHTS = Wiring(family_member(5, 0)), Wiring(family_member(0, 5))
 # Error feedback undoes most of a weight's rounding error, but none of the multiplier's noise.
@@ -45,20 +45,25 @@ class Sensitivity:
     def _input_error(self, layer: Convolution, dropped: int) -> float:
         fitter, index = self._fitter, layer.inputs[0]
         errors = fitter.errors(index, layer.input_zero_point, dropped)
-        return float(
-            errors.min() if fitter.sources[index] else errors[UNIT_GAIN, layer.input_zero_point + 128]
-        )
+        error = errors.min() if fitter.sources[index] else errors[UNIT_GAIN, layer.input_zero_point + 128]
+        return float(_compounded(error, fitter.variance(index)))
 
     def _weight_errors(self, layer: Convolution) -> np.ndarray:
         weights = layer.weights.reshape(len(layer.weights), -1).astype(np.float64)
         some = weights[:: max(1, min(len(weights) // 4, weights.size // _SAMPLED_WEIGHTS))].T[None]
-        return np.array([plain_scales(some, table)[1].sum() for table in self._tables])[self._table_of]
+        errors = np.array([plain_scales(some, table)[1].sum() for table in self._tables])
+        return _compounded(errors, np.square(some).sum())[self._table_of]
 
     def _trial(self, layer: Convolution, wiring: Wiring) -> float:
         fitter, index = self._fitter, layer.inputs[0]
         exact, windows = fitter.exact, fitter.windows[layer.name]
-        recoding = fitter.recoding(fitter.sources[index], [(layer, wiring)]) if wiring.dropped else UNCHANGED
-        source = np.roll(recoding.codes(CODES), 128).astype(np.int8)[fitter.tensors[index].view(np.uint8)]
+        recoding = fitter.recoding(index, [(layer, wiring)])
+        codes = CODES[:, None] if recoding.stretch is None else recoding.stretch.apply(CODES[:, None])
+        table = recoding.codes(codes).T.astype(np.int8)
+        shape = exact.shapes[index]
+        source = apply_layer(
+            Lookup(name="", inputs=(index,), shape=shape, table=table), fitter.tensors[index]
+        )
         fitted = fit_convolution(layer, wiring, windows, source, (recoding, UNCHANGED), windows.targets)
 
         written, last = exact.layers.index(layer) + 1, len(exact.layers)
@@ -74,3 +79,8 @@ class Sensitivity:
             for codes in (fitter.tensors[-1], logits)
         )
         return float((np.exp(before) * (before - after)).sum(-1).mean()) + 1e-9
+
+
+def _compounded(errors: np.ndarray, power: float) -> np.ndarray:
+    """Harm outgrows an error that leaves little of the signal's `power`."""
+    return errors / np.maximum(1 - errors / max(power, 1e-9), 0.05) ** 4
