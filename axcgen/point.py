@@ -15,6 +15,8 @@ from axcgen.eda.synthesis import Flow, synthesize, synthesize_design
 from axcgen.errors import InputError
 from axcgen.options import CircuitOptions, check_range
 
+_messages = logging.getLogger("axcgen")
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -23,9 +25,8 @@ class Point:
     design: Design = field(repr=False)
     figures: dict[str, Any]  # its entry in the front
     stimulus: np.ndarray = field(repr=False)  # the codes of some samples, whose switching gives the power
-    defaults: dict[str, Any] = field(
-        default_factory=dict, repr=False
-    )  # the run's "target", "liberty", "label"
+    # The run's "target", "liberty" and "label".
+    defaults: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def id(self) -> Any:
@@ -56,23 +57,25 @@ class Point:
         mixed = len(set(map(type, classes))) > 1
         return np.array(classes, object if mixed else None)[scores.argmax(1)]
 
+    def announce_plan(self, **options: Any) -> None:
+        """Tells the user how large and how fast a network's circuit will be, before the long work."""
+        if hasattr(self.design, "plan"):
+            _messages.info(self.design.plan(CircuitOptions(**options)))
+
     def rtl(self, folder: str | Path | None = None, **options: Any) -> Rtl:
         """The circuit: generated, or read from a `folder` that `verilog` wrote."""
         if folder is None:
-            from axcgen.eda.verilog import announce_plan, generate
+            from axcgen.eda.verilog import generate
 
-            chosen = CircuitOptions(**options)
-            announce_plan(self.design, chosen)
-            rtl = generate(self.design, chosen)
+            self.announce_plan(**options)
+            rtl = generate(self.design, CircuitOptions(**options))
             return replace(rtl, manifest=rtl.manifest | {"point": self.id})
         rtl = Rtl.read(folder, options.get("name"))
         for option, value in options.items():
             if value != getattr(rtl.options, option):
                 raise InputError(f"{folder} was written with another --{option}; leave it out with --rtl")
         if rtl.manifest.get("design") != storage.digest(self.design):
-            logging.getLogger("axcgen").warning(
-                f"{folder} was written for another design than point {self.id}"
-            )
+            _messages.warning(f"{folder} was written for another design than point {self.id}")
         return rtl
 
     def verilog(

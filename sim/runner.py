@@ -110,7 +110,12 @@ def _suits_cocotb(verilator: str) -> bool:
 def quickest(lines: int, cycles: int) -> str:
     """Icarus starts at once; Verilator compiles first and then runs about a hundred times as fast."""
     seconds = {"icarus": 2e-7 * lines * cycles, "verilator": 15 + 3e-4 * lines}
-    return min(_installed(), key=seconds.__getitem__)
+    chosen = min(_installed(), key=seconds.__getitem__)
+    if seconds[chosen] > 10 * seconds["verilator"]:
+        logging.getLogger("axcgen").warning(
+            f"Icarus is slow on this circuit; install {_INSTALL['verilator']}"
+        )
+    return chosen
 
 
 def _room_for(rtl: Rtl, rows: int) -> int:

@@ -27,7 +27,7 @@ PipelineOption = Annotated[
     int | None, typer.Option("--pipeline", help="Register stages of a forest or a kernel.")
 ]
 MacsOption = Annotated[int | None, typer.Option("--macs", help="Multipliers that a network's layers share.")]
-DspOption = Annotated[bool, typer.Option("--dsp", help="Put a network's exact multipliers in DSP blocks.")]
+DspOption = Annotated[bool, typer.Option("--dsp", help="Put exact products in DSP blocks.")]
 ScoresOption = Annotated[bool, typer.Option("--scores", help="Add the class scores to the answer.")]
 BareOption = Annotated[bool, typer.Option("--bare", help="Only the combinational core: input x, output y.")]
 RtlOption = Annotated[Path | None, typer.Option("--rtl", help="Work on a folder that `verilog` wrote.")]
@@ -185,17 +185,15 @@ def _print_synthesis(result: dict[str, Any]) -> None:
 
 def _print_asic_notes(result: dict[str, Any]) -> None:
     if result["library"] == "generic":
-        print(
-            "Cells are axcgen's generic library, of no real process; area is in two-input NANDs. See --liberty."
-        )
+        print("Cells are axcgen's generic library, of no real process; see --liberty. Area is in NAND gates.")
     else:
         print(f"Cells and the unit of area are those of {result['library']}.")
     if result["power_mw"] is None:
         print("The library has no timing tables, and so gives no delay or power.")
         return
     print(
-        f"Power is an estimate at {result['clock_mhz']:g} MHz from the switching of {result['power_samples']:,} "
-        "samples. Wires, glitches and memories are not counted."
+        f"Power is an estimate at {result['clock_mhz']:g} MHz from the switching of "
+        f"{result['power_samples']:,} of the run's samples. Wires, glitches and memories are not counted."
     )
     if result["delay_ns"] * result["clock_mhz"] > 1000:
         print(f"The delay allows only {1000 / result['delay_ns']:.3g} MHz; see --clock and --pipeline.")

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from axcgen.options import CircuitOptions
 from axcgen.point import Point
 
 _SAVINGS = ("luts", "flip_flops", "area", "power_mw")
@@ -25,8 +24,8 @@ def compare_with_exact(
     point.flow(flow.get("target"), flow.get("liberty"))  # refuses bad input before any message
     if rtl is not None:
         options = asdict(point.rtl(rtl, **options).options)
-    elif hasattr(point.design, "plan"):
-        _messages.info(point.design.plan(CircuitOptions(**options)))
+    else:
+        point.announce_plan(**options)
     _messages.info(f"Synthesising point {point.id}")
     result = {"point": point.id} | point.synth(**flow, **options, rtl=rtl, parts=parts)
     if exact is None:

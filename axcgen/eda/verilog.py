@@ -1,6 +1,5 @@
 """Turns Amaranth into self-contained Verilog-2005, the same bytes each time."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -54,12 +53,6 @@ def generate(design: Design, options: CircuitOptions, *, timeout: float | None =
     if circuit.blocks:
         manifest["blocks"] = sorted(circuit.blocks)
     return Rtl(options.name, text, manifest)
-
-
-def announce_plan(design: Design, options: CircuitOptions) -> None:
-    """Tells the user what a large circuit will cost, before the long work."""
-    if hasattr(design, "plan"):
-        logging.getLogger("axcgen").info(design.plan(options))
 
 
 def to_verilog(

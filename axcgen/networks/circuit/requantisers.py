@@ -135,7 +135,7 @@ class SerialScale:
 def _lines(
     stairs: Staircases, ratios: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each shift, with its factors, offsets and nudges, that reproduces the staircases.
+    """Shifts, with factors, offsets and nudges, that reproduce the staircases, until one has no nudge.
 
     A line rises with the sum too, so it is enough that it agrees at both ends of every tread.
     """
@@ -163,3 +163,5 @@ def _lines(
             wrong = np.nonzero(directions)
             nudges = np.stack([wrong[1], sums[wrong], directions[wrong]], 1)
             yield shift, factors, offsets, np.unique(nudges, axis=0)
+            if not len(nudges):
+                return

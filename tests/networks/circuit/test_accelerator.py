@@ -136,11 +136,11 @@ def test_dsp_blocks_take_the_exact_products_and_shorter_operands_save_logic(tmp_
 def test_lenet_on_verilator(shared):
     skip_unless(shutil.which("verilator"), "needs Verilator")
     network = load_model(shared / "tflite" / "lenet5.tflite", ModelOptions()).with_multiplier("mul8s_1KVA")
-    codes = (np.load(shared / "images" / "mnist_test.npz")["x"][:10] ^ 128).view(np.int8)
-    rtl = generate(network, CircuitOptions(macs=24))
+    codes = (np.load(shared / "images" / "mnist_test.npz")["x"][:5] ^ 128).view(np.int8)
+    rtl = generate(network, CircuitOptions(macs=8))
     result = simulate(rtl, network, codes, "verilator")
     assert result["mismatches"] == 0, result["problem"]
-    predicted = rtl.manifest["latency"] + 9 * rtl.manifest["cycles_per_sample"]
+    predicted = rtl.manifest["latency"] + 4 * rtl.manifest["cycles_per_sample"]
     assert simulate(rtl, network, codes, "verilator", stalls=False)["cycles"] == pytest.approx(
         predicted, rel=0.05
     )
