@@ -42,8 +42,9 @@ class Case:
     def jobs(self, folder: Path, slow: bool = False) -> Iterator[Job]:
         """In an order in which each finds what it needs."""
         model, data, run = self._write(folder)
-        search = {"generations": 3, "population": 8} | ({"keep_structure": True} if self.trees else {})
-        flags = ["--generations", 3, "--population", 8, *["--keep-structure"] * bool(self.trees)]
+        # With one job, no worker process outlives a call and keeps its cache.
+        search = {"generations": 3, "population": 8, "jobs": 1, "keep_structure": bool(self.trees)}
+        flags = ["--generations", 3, "--population", 8, "--jobs", 1, *["--keep-structure"] * bool(self.trees)]
         kernel, rtl, exact = KERNELS / f"{self.kernel}.py", folder / "rtl", ["--point", "exact"]
 
         def point() -> axcgen.Point:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from axcgen import InputError, explore, kernel, signed
+from axcgen import InputError, explore, kernel, open_run, signed
 from axcgen.kernels.loading import read
 from axcgen.kernels.task import prepare
 from axcgen.options import ExploreOptions
@@ -20,8 +20,8 @@ def test_a_run_beats_uniform_dropping_and_outlives_its_kernel_file(tmp_path, cli
     a, b, weight = codes.T
     errors = np.array(cli("predict", run, rows).stdout.split(), int) - (a * weight + b * (255 - weight) >> 8)
     assert errors.any() and np.mean(abs(errors) <= 4) > 0.98
-    task = prepare(read(EXAMPLES / "pixel_blending.py"), None, None, None, ExploreOptions(alpha=4))
-    assert json.loads(cli("synth", run, "--json").stdout)["luts"] < 0.8 * task.facts["best uniform k, luts"]
+    uniform = open_run(run).summary["facts"]["best uniform k, luts"]
+    assert json.loads(cli("synth", run, "--json").stdout)["luts"] < 0.8 * uniform
     assert json.loads(cli("simulate", run, rows, "--rows", 100, "--json").stdout)["mismatches"] == 0
 
 

@@ -1,5 +1,8 @@
 """Models that other tools wrote, against the outputs published with them."""
 
+import os
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from axcgen.data.reading import load_samples
 from axcgen.forests.emulator import likelihoods
 from axcgen.models import load_model
 from axcgen.options import ModelOptions
+from axcgen.storage import digest
 
 INPUTS = {
     "pmml/knime211_rf_iris.pmml": "iris_underscore",
@@ -75,3 +79,28 @@ def test_weights_looked_up_by_leaf(shared):
     row = load_samples([[4.9, 2.5, 4.5, 1.7]], features=design.features, need_labels=False)
     shares = dict(zip(design.classes, likelihoods(design, design.scores(design.encode(row)))[0], strict=True))
     assert shares == pytest.approx({1: 0, 2: 0.5 / 5.75, 3: 5.25 / 5.75})
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "edited"),
+    [
+        ("lightgbm/iris_na.txt", r"\n", " \r\n"),
+        ("xgboost/iris_na.json", r'("default_left": ?\[)([01])', r'\1"\2"'),
+    ],
+)
+def test_an_edited_file_gives_the_same_design(shared, tmp_path, name, pattern, edited):
+    original, copy = shared / "forests" / name, tmp_path / name.partition("/")[2]
+    text, edits = re.subn(pattern, edited, original.read_text())
+    copy.write_text(text)
+    assert edits and digest(load_model(copy, ModelOptions())) == digest(load_model(original, ModelOptions()))
+
+
+def test_predict_keeps_any_label_to_its_line(cli, shared, tmp_path):
+    model = (shared / "forests/pmml/r_rf_iris.pmml").read_text().replace("setosa", "sétosa&#10;wild")
+    (tmp_path / "model.pmml").write_text(model, encoding="utf-8")
+    rows, ascii_only = (
+        shared / "forests/inputs/iris_underscore.csv",
+        os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    lines = cli("predict", tmp_path / "model.pmml", rows, env=ascii_only).stdout.splitlines()
+    assert (len(lines), lines[0]) == (150, r"s\xe9tosa\nwild")
