@@ -5,6 +5,7 @@ import pytest
 
 from axcgen.multipliers.catalog import family_member
 from axcgen.multipliers.design import EXACT
+from axcgen.networks.fitting import convolution
 from axcgen.networks.fitting.network import Fitter
 from axcgen.networks.fitting.offsets import with_class_offsets
 from axcgen.networks.fitting.operands import Wiring
@@ -55,6 +56,12 @@ def test_images_that_are_all_alike_make_a_singular_fit_that_still_works(lenet, i
     design = fitted(lenet, np.full_like(codes, -128) if blank else codes, family_member(2, 2))
     unseen = images[0][1000:1500]
     assert np.mean(design.scores(unseen, 1).argmax(1) == images[1][1000:1500]) > 0.95
+
+
+def test_a_layer_too_wide_for_least_squares_is_rounded_and_its_bias_corrected(lenet, images, monkeypatch):
+    monkeypatch.setattr(convolution, "_MOST_WEIGHTS", 100)
+    design, unseen = fitted(lenet, images[0][:400], FOUR_BITS), images[0][1000:]
+    assert np.mean(design.scores(unseen, 1).argmax(1) == lenet.scores(unseen, 1).argmax(1)) > 0.99
 
 
 def test_dead_and_constant_channels_survive(lenet, images):

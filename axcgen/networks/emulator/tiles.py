@@ -131,10 +131,10 @@ def sweep(
                 column = table + (weights + (index * LANES + backwards) * 2).load(I16).to(I64) * 512
                 tap = staged + backwards + (offsets + index * 4).load(I32).to(I64)
                 for variable, source in zip(tile, sources, strict=True):
-                    product = column + (tap + source).load(I8).to(I64, signed=False) * 2
-                    variable.set(variable.get() + product.load(I16).to(I32))
-            for row, variable in zip(rows, tile, strict=True):
-                (sums + sums_stride * row + backwards * 4).store(variable.get())
+                    entry = column + (tap + source).load(I8).to(I64, signed=False) * 2
+                    variable.set(variable.get() + entry.load(I16).to(I32))
+            for place, variable in zip(rows, tile, strict=True):
+                (sums + sums_stride * place + backwards * 4).store(variable.get())
 
 
 @emitted

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from numba import njit
@@ -19,7 +20,6 @@ class Moments:
     rows: int
     covariance: np.ndarray  # weights x weights
     cross: np.ndarray  # weights x outputs: the covariance of inputs and targets
-    target_means: np.ndarray
     counts: np.ndarray  # weights x 256: the codes that each weight meets
 
 
@@ -31,7 +31,7 @@ class Windows:
         self._layer = layer
         grid = (len(source), *layer.shape[:2])
         wanted = int(effort * np.clip(_ROWS_PER_WEIGHT * layer.weights[0].size, _FEWEST_ROWS, _MOST_ROWS))
-        chosen = np.random.default_rng(0).choice(np.prod(grid), min(wanted, np.prod(grid)), replace=False)
+        chosen = np.random.default_rng(0).choice(prod(grid), min(wanted, prod(grid)), replace=False)
         self.positions = np.unravel_index(np.sort(chosen), grid)
         self._corners = np.column_stack(self.positions) * (1, *layer.window.stride) - (
             0,
@@ -62,7 +62,14 @@ class Windows:
             cross += part.transpose(0, 2, 1) @ centred[:, span]
         input_means = counts @ levels / rows
         covariance = squares / np.float64(rows) - input_means[:, :, None] * input_means[:, None]
-        return Moments(rows, covariance, cross / rows, means.reshape(groups, outputs), counts)
+        return Moments(rows, covariance, cross / rows, counts)
+
+    def counts(self, source: np.ndarray, padding: int) -> np.ndarray:
+        """`Moments.counts` alone."""
+        counts = self._no_counts()
+        for _ in self._parts(source, padding, CODES, counts):
+            pass
+        return counts
 
     def _no_counts(self) -> np.ndarray:
         return np.zeros((*self.weights.shape[:2], 256), np.uint32)

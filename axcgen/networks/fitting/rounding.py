@@ -59,6 +59,14 @@ def round_weights(
     return codes[chosen], np.clip(refitted, scales / 2, scales * 2)[..., 0]
 
 
+def round_plainly(weights: np.ndarray, levels: WeightLevels) -> tuple[np.ndarray, np.ndarray]:
+    """As `round_weights`, but each weight goes to its nearest level."""
+    codes, errors = levels.nearest(1.0)
+    scales, _ = plain_scales(weights, errors)
+    entries = np.rint(2 * (weights / scales[:, None] - _FIRST_WANTED)).clip(0, _LAST_INDEX)
+    return codes[entries.astype(np.int64)].transpose(0, 2, 1), scales
+
+
 def plain_scales(weights: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each output's best scale for rounding to nearest, and its summed squared error."""
     largest = np.abs(weights).max(1)

@@ -68,8 +68,8 @@ def _joined(attributes: dict[str, Any], *parts: np.ndarray) -> np.ndarray:
 
 
 def _sliced(attributes: dict[str, Any], x: np.ndarray, *limits: Any) -> np.ndarray:
-    given: Any = limits or map(attributes.get, ("starts", "ends", "axes"))
-    starts, ends, axes, steps, *_ = *given, None, None
+    given: list[Any] = [*(limits or map(attributes.get, ("starts", "ends", "axes"))), None, None]
+    starts, ends, axes, steps = given[:4]
     index = [slice(None)] * x.ndim
     for at, (start, end) in enumerate(zip(starts, ends, strict=True)):
         index[at if axes is None else axes[at]] = slice(start, end, None if steps is None else steps[at])
