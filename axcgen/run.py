@@ -38,7 +38,7 @@ class Run:
     @property
     def folder(self) -> Path | None:
         """None for a run that lives in memory."""
-        return self._folder and self._folder.path
+        return None if self._folder is None else self._folder.path
 
     @property
     def defaults(self) -> dict[str, Any]:

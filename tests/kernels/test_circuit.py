@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from axcgen import InputError, kernel, signed, storage, unsigned
+from axcgen.eda.verilog import generate
 from axcgen.kernels.approximations import Approximator
 from axcgen.kernels.loading import read
 from axcgen.kernels.products import signed_digits
@@ -61,7 +62,7 @@ def test_wide_signed_products_with_their_extremes(seed):
 
 def test_manifest_and_refusals():
     exact = Approximator(read(EXAMPLES / "polar.py").trace).exact
-    manifest = exact.circuit(CircuitOptions(pipeline=3)).manifest
+    manifest = generate(exact, CircuitOptions(pipeline=3)).manifest
     assert [(each["name"], each["lsb"], each["type"]) for each in manifest["features"]] == [
         ("x", 0, "s8"),
         ("y", 8, "s8"),
