@@ -65,3 +65,5 @@ class Circuit:
     manifest: dict[str, Any]
     # Repeated blocks, elaborated once, by module name. `core` places them with `Instance`.
     blocks: dict[str, Component] = field(default_factory=dict)
+    # Submodules, as dotted paths, whose boundaries synthesis is asked to keep.
+    kept: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -144,6 +144,9 @@ def _search(
     from axcgen.search.racing import start_search
     from axcgen.search.scoring import Scoring
 
+    deadline = None if options.budget is None else started + options.budget
+    if task.learn is not None:
+        task = replace(task, learn=None, **task.learn(journal, deadline))
     if client is None:
         scoring = Scoring(task, options)
     else:
@@ -151,7 +154,6 @@ def _search(
 
         scoring = ClusterScoring(task, options, client)
     with closing(scoring):
-        deadline = None if options.budget is None else started + options.budget
         search = start_search(task, options, scoring, journal, deadline)
         preparation = time.time() - started
         with progress("Searching") as report:

@@ -152,6 +152,8 @@ def _count_cells(text: str, top: str, flow: Flow, dsp: bool, deadline: Deadline)
     script = [
         "read_verilog design.v",
         *fpga.script(flow.target, top, memories=memories, products=" * " in text, dsp=dsp),
+        # Boundaries that were kept through mapping would hide their cells from the count.
+        *(["setattr -unset keep_hierarchy", "flatten"] if "keep_hierarchy" in text else []),
         "tee -q -o stat.json stat -json",
     ]
 

@@ -1,7 +1,7 @@
 """Turns Amaranth into self-contained Verilog-2005, the same bytes each time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -44,7 +44,7 @@ def generate(design: Design, options: CircuitOptions, *, timeout: float | None =
         raise InputError(f"--name can't be {options.name!r}, which is a keyword of Verilog or SystemVerilog")
     circuit = design.circuit(options)
     top, ports = (circuit.core, None) if options.bare else _with_axi_ports(circuit)
-    text = to_verilog(top, options.name, circuit.blocks, ports=ports, timeout=timeout)
+    text = to_verilog(top, options.name, circuit.blocks, ports=ports, kept=circuit.kept, timeout=timeout)
     chosen = {
         key: value for key, value in asdict(options).items() if value is not getattr(CircuitOptions, key)
     }
@@ -61,6 +61,7 @@ def to_verilog(
     blocks: Mapping[str, Any] | None = None,
     *,
     ports: Any = None,
+    kept: Sequence[str] = (),
     timeout: float | None = None,
 ) -> str:
     """Verilog for a component, or for any elaboratable with Amaranth's `ports`, and for its `blocks`.
@@ -68,6 +69,9 @@ def to_verilog(
     Submodule `a.b` becomes the module `NAME_a_b`. Field `data` of signal `s` becomes the wire `s_data`.
     """
     netlists = [rtlil.convert(top, name, ports=ports, emit_src=False)]
+    for path in kept:
+        cell = f"  cell \\{name}.{path} "
+        netlists[0] = netlists[0].replace(cell, f'  attribute \\keep_hierarchy "yes"\n{cell}')
     netlists += [rtlil.convert(block, module, emit_src=False) for module, block in (blocks or {}).items()]
     netlist = _with_plain_names(_NOTES.sub("", "\n".join(netlists)))
     # Yosys counts ports from 1, and would put Amaranth's port 0 last.

@@ -8,15 +8,20 @@ from axcgen.forests.design import LEAF, Forest
 
 # In six-input LUTs, for each of: the handshake; a comparator; a bit that only it reads; a split; a split
 # for each bit of its tree's answer; a set bit in a wide vote; a bit to add; a bit in the argmax; a bit from
-# a tree so small that it is one table.
-LUT_WEIGHTS = np.array([4.0, 0.55, 0.17, 0.12, 0.17, 0.17, 1.0, 1.3, 1.0])
+# a tree so small that it is one table; a learned table.
+LUT_WEIGHTS = np.array([4.0, 0.55, 0.17, 0.12, 0.17, 0.17, 1.0, 1.3, 1.0, 1.0])
 TABLE_INPUTS = 6
 # What generating and synthesising takes on a typical core, for each of those LUTs.
 SECONDS_A_LUT = 0.0016
 
 
 def cost_terms(forest: Forest) -> np.ndarray:
-    return _terms(forest.feature, forest.cut, forest.test, forest.link, forest.roots, forest.votes)
+    if forest.tables is None:
+        return _terms(forest.feature, forest.cut, forest.test, forest.link, forest.roots, forest.votes)
+    nothing = np.zeros(0, np.int32)
+    terms = _terms(forest.feature, forest.cut, nothing, nothing, nothing, forest.votes)
+    terms[9] = len(forest.tables.contents)
+    return terms
 
 
 @njit(cache=True, nogil=True)
@@ -28,7 +33,7 @@ def _terms(
     roots: np.ndarray,
     votes: np.ndarray,
 ) -> np.ndarray:
-    terms = np.zeros(9)
+    terms = np.zeros(10)
     terms[0], terms[1] = 1, len(cut)
     for at in range(len(cut)):
         # The leading bits that a cut shares with the one before it are compared once.

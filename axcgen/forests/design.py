@@ -13,6 +13,29 @@ from axcgen.storage import stored
 
 LEAF = -1
 NO_SET = -1
+NO_INPUT = -1
+
+
+@stored("forest.tables")
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tables:
+    """Look-up tables between a forest's comparators and its trees, each sized for one LUT.
+
+    Signals are numbered: the comparators, then these bits of the input word, then the tables.
+    """
+
+    bit_feature: np.ndarray  # int32
+    bit_place: np.ndarray  # int32: in the feature's code
+    inputs: np.ndarray  # int32, tables x most inputs: earlier signals, then NO_INPUT
+    contents: np.ndarray  # uint64: bit i is the output when the inputs, first lowest, spell i
+
+    def levels(self, comparators: int) -> np.ndarray:
+        """For each signal, the most tables on a path to it, itself included."""
+        first = comparators + len(self.bit_place)
+        levels = [0] * first
+        for inputs in self.inputs.tolist():
+            levels.append(1 + max((levels[signal] for signal in inputs if signal != NO_INPUT), default=0))
+        return np.array(levels, np.int64)
 
 
 @stored("forest.forest")
@@ -38,7 +61,7 @@ class Forest:
     sets: np.ndarray  # bool, sets x category codes; a code past the last column goes right
 
     # One entry a node, in preorder, so that a split's left child follows it.
-    test: np.ndarray  # int32: a comparator, or LEAF
+    test: np.ndarray  # int32: a comparator or another signal of `tables`, or LEAF
     link: np.ndarray  # int32: a split's right child, or a leaf's row of `votes`
     roots: np.ndarray  # int32: each tree's first node
 
@@ -52,6 +75,7 @@ class Forest:
     earliest_vote_wins: bool = False
     # How the design was made: "exact", "approximated" from the user's trees, or "distilled" from them.
     origin: str = "exact"
+    tables: Tables | None = None
 
     @property
     def features(self) -> Features:
@@ -78,11 +102,22 @@ class Forest:
 
         return forest_circuit(self, options)
 
+    def bits_read(self) -> dict[int, int]:
+        """For each feature that the tables read directly, the lowest bit that they do."""
+        if self.tables is None:
+            return {}
+        return dict(
+            sorted(zip(self.tables.bit_feature.tolist(), self.tables.bit_place.tolist(), strict=True))[::-1]
+        )
+
     def describe(self) -> dict[str, Any]:
-        sizes = {
-            "trees": len(self.roots),
-            "leaves": int((self.test == LEAF).sum()),
-            "comparators": len(self.feature),
-        }
-        summary = ", ".join(f"{size} {name[:-1] if size == 1 else name}" for name, size in sizes.items())
-        return sizes | {"origin": self.origin, "summary": summary.replace("1 leave,", "1 leaf,")}
+        from axcgen.forests.circuit import logic_depth
+
+        sizes = {"trees": len(self.roots), "leaves": int((self.test == LEAF).sum())}
+        if self.tables is not None:
+            sizes = {"tables": len(self.tables.contents)}
+        if len(self.cut) or self.tables is None:
+            sizes["comparators"] = len(self.cut)
+        singular = {"trees": "tree", "leaves": "leaf", "tables": "table", "comparators": "comparator"}
+        summary = ", ".join(f"{size} {singular[name] if size == 1 else name}" for name, size in sizes.items())
+        return sizes | {"origin": self.origin, "logic_depth": logic_depth(self), "summary": summary}

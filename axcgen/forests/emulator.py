@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from axcgen.forests.design import LEAF, NO_SET, Forest
+from axcgen.forests.design import LEAF, NO_INPUT, NO_SET, Forest
 from axcgen.options import core_count
 
 _CHUNK = 8192  # rows handed to a thread at a time
@@ -27,11 +27,18 @@ class Steps(NamedTuple):
 
 
 def forest_scores(forest: Forest, keys: np.ndarray, jobs: int | None = None) -> np.ndarray:
-    steps = node_steps(forest)
+    if forest.tables is None:
+        steps = node_steps(forest)
+    else:
+        # The signals that the trees test stand in for features.
+        tested = np.unique(forest.test[forest.test != LEAF])
+        steps = _signal_steps(forest, tested)
     scores = np.empty((len(keys), len(forest.classes)), np.int64)
 
     def score_chunk(start: int) -> None:
         chunk = np.ascontiguousarray(keys[start : start + _CHUNK], np.uint64)
+        if forest.tables is not None:
+            chunk = np.ascontiguousarray(signals(forest, chunk)[tested].T, np.uint64)
         out = scores[start : start + _CHUNK]
         _add_votes(chunk, steps, forest.roots, forest.votes, forest.bias, forest.earliest_vote_wins, out)
 
@@ -54,7 +61,34 @@ def likelihoods(forest: Forest, scores: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
+def signals(forest: Forest, keys: np.ndarray) -> np.ndarray:
+    """Signals x rows, each 0 or 1, for a forest with tables."""
+    tables, comparators = forest.tables, len(forest.cut)
+    assert tables is not None
+    first = comparators + len(tables.bit_place)
+    values = np.empty((first + len(tables.contents), len(keys)), np.uint8)
+    for feature in np.unique(tables.bit_feature):
+        codes, mine = forest.word.columns[feature].codes_of(keys[:, feature]), tables.bit_feature == feature
+        values[comparators:first][mine] = codes >> tables.bit_place[mine, None].astype(np.uint64) & np.uint64(
+            1
+        )
+    _fill_signals(keys, _steps(forest, np.arange(comparators)), tables.inputs, tables.contents, values)
+    return values
+
+
 def node_steps(forest: Forest) -> Steps:
+    return _steps(forest, forest.test)
+
+
+def _signal_steps(forest: Forest, tested: np.ndarray) -> Steps:
+    ones, plain = np.ones(len(forest.test), np.uint64), _steps(forest, np.full(len(forest.test), LEAF))
+    feature = np.searchsorted(tested, forest.test).astype(np.uint32)
+    return plain._replace(
+        feature=feature, cut=ones, span=ones, is_split=forest.test != LEAF, sets=forest.sets[:0]
+    )
+
+
+def _steps(forest: Forest, test: np.ndarray) -> Steps:
     top = np.iinfo(np.uint64).max
     missing = np.array([column.missing_key or top for column in forest.word.columns], np.uint64)
     end = np.where(forest.missing_left, missing[forest.feature], np.uint64(top))
@@ -63,7 +97,7 @@ def node_steps(forest: Forest) -> Steps:
     cut = np.where(forest.set_row == NO_SET, forest.cut, missing[forest.feature])
 
     def by_node(by_comparator: np.ndarray) -> np.ndarray:
-        return np.append(by_comparator, np.zeros(1, by_comparator.dtype))[forest.test]
+        return np.append(by_comparator, np.zeros(1, by_comparator.dtype))[test]
 
     return Steps(
         by_node(forest.feature).view(np.uint32),
@@ -72,7 +106,7 @@ def node_steps(forest: Forest) -> Steps:
         by_node(forest.set_row),
         by_node(forest.missing_left),
         forest.link.view(np.uint32),
-        forest.test != LEAF,
+        test != LEAF,
         forest.sets,
     )
 
@@ -84,6 +118,25 @@ def goes_right(steps: Steps, node: int, key: np.uint64) -> bool:
             return not steps.missing_left[node]
         return key >= np.uint64(steps.sets.shape[1]) or steps.sets[steps.set_row[node], key]
     return key - steps.cut[node] < steps.span[node]
+
+
+@njit(cache=True, nogil=True)
+def _fill_signals(
+    keys: np.ndarray, comparators: Steps, inputs: np.ndarray, contents: np.ndarray, values: np.ndarray
+) -> None:
+    for at, feature in enumerate(comparators.feature):
+        for row in range(len(keys)):
+            values[at, row] = goes_right(comparators, at, keys[row, feature])
+    entry = np.empty(len(keys), np.uint8)
+    for table, content in enumerate(contents):
+        for row in range(len(keys)):
+            entry[row] = 0
+        for place, signal in enumerate(inputs[table]):
+            for row in range(len(keys) * (signal != NO_INPUT)):
+                entry[row] |= values[signal, row] << place
+        output = values[len(values) - len(contents) + table]
+        for row in range(len(keys)):
+            output[row] = content >> np.uint64(entry[row]) & np.uint64(1)
 
 
 @njit(cache=True, nogil=True)

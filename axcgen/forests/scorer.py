@@ -42,7 +42,7 @@ class ForestScorer:
 
     def answers(self, forest: Forest, start: int, stop: int) -> np.ndarray:
         answers = np.empty(stop - start, np.int32)
-        plain = not (len(forest.sets) or forest.earliest_vote_wins)
+        plain = not (len(forest.sets) or forest.earliest_vote_wins or forest.tables)
         if plain and _score(
             self._planes,
             self._first_plane,

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from axcgen.forests.input_types import fit_input_word
 from axcgen.forests.scorer import ForestScorer
 from axcgen.options import ExploreOptions
 from axcgen.progress import progress
-from axcgen.search.task import Pricing, Rows, Space, Task
+from axcgen.search.journal import Journal
+from axcgen.search.task import Pricing, Rows, Task
 
 # Of the rows that aren't held out, this share steers the search when the others must train something.
 _SEARCH_SHARE = 0.25
@@ -56,18 +58,30 @@ def prepare(
     search_rows, heldout_rows = encoded(search), encoded(heldout)
     fit_rows = search_rows if fit is None else encoded(fit)
     has_gaps = _has_gaps(exact, search_rows.codes) | _has_gaps(exact, fit_rows.codes)
-    space: Space
-    if options.method == "paper":
-        space = PaperSpace(exact, has_gaps)
-    elif distils:
-        from axcgen.forests.learners.distillation import distil
+    space = (
+        PaperSpace(exact, has_gaps)
+        if options.method == "paper"
+        else DefaultSpace(exact, has_gaps, fit_rows.codes)
+    )
 
-        with progress("Distilling small ensembles"):
-            space = DefaultSpace(
-                exact, distil(exact, fit_rows, search_rows, options), has_gaps, fit_rows.codes
-            )
-    else:
-        space = DefaultSpace(exact, [], has_gaps, fit_rows.codes)
+    def learn(journal: Journal, deadline: float | None) -> dict[str, Any]:
+        from axcgen.forests.learners.distillation import Distiller
+        from axcgen.forests.learners.effort import plan_effort
+
+        assert isinstance(space, DefaultSpace)
+        learning, refitting = plan_effort(options, journal, deadline, refits=test is not None)
+        distiller = Distiller(exact, fit_rows, search_rows, options)
+        with progress("Distilling small circuits") as report:
+            learned = {
+                "space": space.with_distilled(distiller.distil(learning, report)),
+                "is_finalist": _has_tables,
+            }
+        if refitting is None:
+            return learned
+        return learned | {
+            "refit": partial(distiller.refit, effort=refitting),
+            "refit_seconds": refitting.seconds,
+        }
 
     stimulus = search_rows.codes[:: max(len(search) // _STIMULUS_ROWS, 1)][:_STIMULUS_ROWS]
     return Task(
@@ -87,7 +101,12 @@ def prepare(
         population=50 if options.method == "paper" else 100,
         generations=100,
         disagreement_weight=0.0 if options.method == "paper" else _DISAGREEMENT_WEIGHT,
+        learn=learn if distils else None,
     )
+
+
+def _has_tables(forest: Forest) -> bool:
+    return forest.tables is not None
 
 
 def _has_gaps(forest: Forest, keys: np.ndarray) -> np.ndarray:

@@ -116,6 +116,34 @@ def add_where(_: Any, array: Any, row: Any, bits: Any, amount: Any) -> Any:
     return types.void(array, row, bits, amount), generate
 
 
+@intrinsic
+def where_at_least(_: Any, array: Any, row: Any, mask: Any, lowest: Any) -> Any:
+    """Bit i tells whether byte `64 * row + i` of the flattened array, under `mask`, is at least `lowest`."""
+    elements = ir.VectorType(ir.IntType(8), 64)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = builder.load(_address(context, builder, signature, arguments, elements), align=1)
+        masked = builder.and_(values, _splat(builder, arguments[2], 64))
+        chosen = builder.icmp_unsigned(">=", masked, _splat(builder, arguments[3], 64))
+        return builder.bitcast(chosen, ir.IntType(64))
+
+    return types.uint64(array, row, types.uint8, types.uint8), generate
+
+
+@intrinsic
+def any_set(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = builder.icmp_unsigned("!=", arguments[0], ir.Constant(vector.llvm, None))
+        return builder.icmp_unsigned("!=", builder.bitcast(lanes, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+    return types.boolean(vector), generate
+
+
+@intrinsic
+def count_ones(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:

@@ -108,7 +108,7 @@ class ClusterScoring(Scoring):
 
 class _Resident(WorkerPlugin):
     def __init__(self, task: Task, options: ExploreOptions) -> None:
-        self.task, self._options = task, replace(options, jobs=1)
+        self.task, self._options = replace(task, refit=None), replace(options, jobs=1)
         self._scoring: Scoring | None = None
 
     @property

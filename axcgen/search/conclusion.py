@@ -14,9 +14,10 @@ from axcgen.search.loop import Search
 from axcgen.search.ranking import impurity
 from axcgen.search.task import Task
 from axcgen.search.workers import Workers
+from axcgen.storage import digest
 
 # Without a budget, the front's measurements may be expected to take this long, all cores' time added up.
-_MEASURING_SECONDS = 260.0
+_MEASURING_SECONDS = 170.0
 _MOST_IMPURITIES, _MOST_SCORED_ROWS, _MOST_SCORES = 4000, 500, 20_000
 _WRITING_SECONDS = 0.5  # kept back from a budget, to store the run
 
@@ -41,8 +42,15 @@ def conclude(search: Search) -> Conclusion:
 
     scorer, workers = task.scorer(task.heldout.codes), Workers(core_count(search.options.jobs))
     designs = [*workers.map(search.design, indices), task.exact]
+    searched = designs
+    if task.refit is not None:
+        designs = task.refit(searched)
     answers = workers.map(lambda design: scorer.answers(design, 0, len(task.heldout)), designs)
     workers.close()
+    # A refitted design is not the one that was measured under its name.
+    names = [
+        name if new is old else digest(new) for name, new, old in zip(names, designs, searched, strict=True)
+    ]
     if costs.can_measure:
         _measure(search, dict(zip(names, designs, strict=True)))
 
@@ -62,6 +70,8 @@ def conclude(search: Search) -> Conclusion:
         point |= heldout_figures(answers[at], answers[-1], task.heldout.labels, search.options.metric)
         point["cost"] = round(prices[at]) if task.pricing.objective == "luts" else float(prices[at])
         point["cost_source"] = "yosys" if measured else task.pricing.source
+        if designs[at] is not searched[at]:
+            point["refitted"] = True
         points.append(point | designs[at].describe() | ({"heldout_margin": 0.0} if exact else {}))
 
     scored = archive.entries[: len(archive)]

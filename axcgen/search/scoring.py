@@ -47,7 +47,13 @@ class Scoring:
             identity = space.identity(design)
             if identity not in known and made.setdefault(identity, design) is design:
                 terms = self._task.pricing.terms(design)
-                made[identity] = terms, self.estimator.estimate(design, rivals(terms) if rivals else np.inf)
+                if self._task.is_finalist and self._task.is_finalist(design):
+                    made[identity] = terms, self.estimator.confirm(Trial(design))
+                else:
+                    made[identity] = (
+                        terms,
+                        self.estimator.estimate(design, rivals(terms) if rivals else np.inf),
+                    )
             return identity
 
         candidates: dict[str, Candidate] = {}

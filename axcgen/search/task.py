@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from axcgen.design import Design
+from axcgen.search.journal import Journal
 
 
 class Space(Protocol):
@@ -92,8 +93,13 @@ class Task:
     reference: np.ndarray | None = None
     # Designs that cost more are infeasible, as on a device that they must fit.
     max_cost: float = float("inf")
-    # Trains the front's designs further, on the search rows too. None of its results costs more than the
-    # design that it replaces. A budget sets `refit_seconds` aside for it.
+    # The long part of the preparation, which gives new values for fields of this task. It keeps what it
+    # learns in the journal, and heeds the whole command's deadline if there is one.
+    learn: Callable[[Journal, float | None], dict[str, Any]] | None = None
+    # Whether a design is scored on all rows at once, and so may be chosen though luck puts another ahead.
+    is_finalist: Callable[[Any], bool] | None = None
+    # Trains the front's designs further, on the search rows too; those that it leaves alone are the same
+    # objects. A budget sets `refit_seconds` aside for it.
     refit: Callable[[list[Any]], list[Any]] | None = None
     refit_seconds: float = 0.0
     # JSON facts for the run's record, such as what quantising cost.

@@ -41,7 +41,7 @@ def test_dropping_no_bits_changes_no_score(seed):
 @given(st.integers(0, 10_000))
 def test_any_genes_give_a_tidy_forest(seed):
     forest, samples = random_forest(seed)
-    space = DefaultSpace(forest, [], np.ones(5, bool), forest.encode(samples))
+    space = DefaultSpace(forest, np.ones(5, bool), forest.encode(samples))
     design = space.design(np.random.default_rng(seed).integers(space.upper + 1))
     splits = np.flatnonzero(design.test != LEAF)
     assert len(design.test) == 2 * len(splits) + len(design.roots)
@@ -59,7 +59,7 @@ def test_any_genes_give_a_tidy_forest(seed):
 def test_mildest_genes_only_narrow_the_votes(seed):
     forest, samples = random_forest(seed)
     keys = forest.encode(samples)
-    space = DefaultSpace(forest, [], np.ones(5, bool), keys)
+    space = DefaultSpace(forest, np.ones(5, bool), keys)
     design = space.design(np.zeros_like(space.upper))
     assert (design.scores(keys).argmax(axis=1) == samples.labels).mean() > (
         0.2 if forest.earliest_vote_wins else 0.85
@@ -68,7 +68,7 @@ def test_mildest_genes_only_narrow_the_votes(seed):
 
 def test_each_approximation_saves_luts():
     point = exact_point(FOREST, X)
-    space = DefaultSpace(point.design, [], np.zeros(13, bool), point.codes(X))
+    space = DefaultSpace(point.design, np.zeros(13, bool), point.codes(X))
     mild = np.where(np.arange(len(space.upper)) < 5, 0, 2)
 
     def luts(genes):

@@ -15,7 +15,7 @@ def test_random_forest_matches_its_verilog(seed):
     """Exact and approximate in turn, at every kind of pipeline depth, with and without scores."""
     forest, samples = random_forest(seed, 150, input=[None, None, "fixed:5"][seed % 3])
     if seed % 2:
-        space = DefaultSpace(forest, [], np.ones(5, bool), forest.encode(samples))
+        space = DefaultSpace(forest, np.ones(5, bool), forest.encode(samples))
         forest = space.design(space.first_population(2, np.random.default_rng(seed))[2])
     options = {"pipeline": [0, 1, 2, 3, 5, 8, 16][seed % 7], "scores": seed % 4 < 2}
     result = point_of(forest).simulate(samples, simulator="icarus", **options)

@@ -17,7 +17,7 @@ from tests.forests.samples import random_forest
 def check(seed, start=0, stop=1300):
     forest, samples = random_forest(seed, 1300, categories=seed % 5 == 0, input=[None, "fixed:4"][seed % 2])
     keys = forest.encode(samples)
-    space = DefaultSpace(forest, [], np.ones(5, bool), keys[:99])
+    space = DefaultSpace(forest, np.ones(5, bool), keys[:99])
     scorer = ForestScorer(forest.word, keys)
     for design in [forest, *map(space.design, space.first_population(2, np.random.default_rng(seed)))]:
         assert (

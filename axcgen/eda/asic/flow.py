@@ -95,6 +95,7 @@ def map_to_cells(
         "read_liberty -lib -ignore_miss_func -ignore_miss_dir cells.lib",
         "read_verilog design.v",
         f"hierarchy -check -top {rtl.name}",
+        "setattr -unset keep_hierarchy",  # those boundaries are for LUTs
         *(f"setattr -mod -set keep_hierarchy 1 {module}" for module in sorted(apart)),
         "proc -norom -noopt",
         "flatten -noscopeinfo",

@@ -1,7 +1,7 @@
 """The two search spaces over forests: the paper's, and the default one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
 
 import numpy as np
 import xxhash
@@ -13,14 +13,17 @@ from axcgen.forests.approximations.levels import (
     fitted_source,
     truncating_source,
 )
-from axcgen.forests.approximations.rewrite import LEFT_OUT, Source, rewrite
+from axcgen.forests.approximations.rewrite import LEFT_OUT, rewrite
 from axcgen.forests.design import Forest
+from axcgen.storage import digest
 
 _REWRITTEN = ("feature", "cut", "missing_left", "set_row", "test", "link", "roots", "votes")
 
 
 class _ForestSpace:
     def identity(self, design: Forest) -> str:
+        if design.tables is not None:
+            return digest(design)
         arrays = [getattr(design, name).tobytes() for name in (*_REWRITTEN, "bias")]
         return xxhash.xxh3_64_hexdigest(b"|".join(arrays))
 
@@ -72,79 +75,71 @@ _NEUTRAL = 2
 _MOST_TREE_GENES = 64
 
 
-@dataclass(frozen=True)
-class _Base:
-    forest: Forest
-    source: Source
-    votes: list
-    tree_counts: np.ndarray  # by gene
-    tree_genes: np.ndarray  # where each tree's gene is
-
-
 class DefaultSpace(_ForestSpace):
-    """Picks the user's forest or a distilled one, then its trees, pruning, votes and precision.
+    """Picks a distilled forest as it is, or else the trees, pruning, votes and precision of the user's.
 
     Each comparator is rounded as far as its feature's level of tolerance lets it be, so the
     precision is set comparator by comparator with few genes, which the search rows can't overfit.
     """
 
-    def __init__(
-        self, exact: Forest, distilled: Sequence[Forest], has_gaps: np.ndarray, keys: np.ndarray
-    ) -> None:
-        """`distilled` runs from dear to cheap. The paths of the rows `keys` tell what matters."""
-        self._features = len(exact.word.columns)
-        forests = [exact, *distilled]
-        most_trees = max(len(forest.roots) for forest in forests)
-        tree_genes, count_levels = min(most_trees, _MOST_TREE_GENES), min(most_trees, 24)
-        self._bases = []
-        for forest in forests:
-            trees = len(forest.roots)
-            counts = np.maximum(np.geomspace(trees, 1, count_levels).round(), np.arange(count_levels, 0, -1))
-            places = _GLOBAL_GENES + self._features + np.arange(trees) % tree_genes
-            source, votes = fitted_source(forest, has_gaps, keys)
-            self._bases.append(_Base(forest, source, votes, np.minimum(counts, trees).astype(int), places))
-        levels = [len(forests), count_levels, len(PRUNING_PRICES), len(VOTE_STEPS), len(ROUNDING_TOLERANCES)]
+    def __init__(self, exact: Forest, has_gaps: np.ndarray, keys: np.ndarray) -> None:
+        """The paths of the rows `keys` tell what matters."""
+        self._exact, self._features = exact, len(exact.word.columns)
+        self._distilled: Sequence[Forest] = ()
+        trees = len(exact.roots)
+        tree_genes, count_levels = min(trees, _MOST_TREE_GENES), min(trees, 24)
+        counts = np.maximum(np.geomspace(trees, 1, count_levels).round(), np.arange(count_levels, 0, -1))
+        self._tree_counts = counts.astype(int)
+        self._tree_genes = _GLOBAL_GENES + self._features + np.arange(trees) % tree_genes
+        self._source, self._votes = fitted_source(exact, has_gaps, keys)
+        levels = [1, count_levels, len(PRUNING_PRICES), len(VOTE_STEPS), len(ROUNDING_TOLERANCES)]
         levels += [len(_PRECISION_SHIFTS)] * self._features + [len(_PRUNING_SHIFTS)] * tree_genes
         self.upper = np.array(levels) - 1
         self._precisions = _shifted(len(ROUNDING_TOLERANCES), _PRECISION_SHIFTS)
         self._prunings = _shifted(len(PRUNING_PRICES), _PRUNING_SHIFTS)
         self._prunings[:, -1] = LEFT_OUT
 
+    def with_distilled(self, distilled: Sequence[Forest]) -> "DefaultSpace":
+        """`distilled` runs from dear to cheap."""
+        wider = copy(self)
+        wider._distilled, wider.upper = distilled, np.append(len(distilled), self.upper[1:])
+        return wider
+
     def first_population(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Random approximations of the user's forest, and each distilled forest as it is."""
-        own, distilled = 4 * size, len(self._bases) - 1
+        own, distilled = 4 * size, len(self._distilled)
         genes = np.full((own + distilled, len(self.upper)), _NEUTRAL, np.int64)
         genes[:, :_GLOBAL_GENES] = 0
         harshness = np.linspace(0.1, 1, own)[:, None] * rng.uniform(0.2, 1.1, (own, _GLOBAL_GENES - 1))
         genes[:own, 1:_GLOBAL_GENES] = np.rint(harshness.clip(0, 1) * self.upper[1:_GLOBAL_GENES])
         genes[own // 4 : own, _VOTES] = rng.integers(len(VOTE_STEPS) // 2, len(VOTE_STEPS), own - own // 4)
-        genes[own:, _BASE], genes[own:, _VOTES] = np.arange(distilled) + 1, len(VOTE_STEPS) - 1
+        genes[own:, _BASE] = np.arange(distilled) + 1
         return genes
 
     def design(self, genes: np.ndarray) -> Forest:
         which, count, pruning_level, width, precision_level = genes[:_GLOBAL_GENES].tolist()
-        base = self._bases[which]
-        forest = base.forest
+        if which:
+            return self._distilled[which - 1]
+        forest, most_trees = self._exact, self._tree_counts[count]
         precision = self._precisions[precision_level][genes[_GLOBAL_GENES : _GLOBAL_GENES + self._features]]
-        pruning = self._prunings[pruning_level][genes[base.tree_genes]]
+        pruning = self._prunings[pruning_level][genes[self._tree_genes]]
         kept = (pruning != LEFT_OUT).nonzero()[0]
-        if len(kept) > base.tree_counts[count]:
-            pruning[kept[base.tree_counts[count] :]] = LEFT_OUT
+        if len(kept) > most_trees:
+            pruning[kept[most_trees:]] = LEFT_OUT
         elif not len(kept):
             pruning[0] = pruning_level
         # Of a lone tree's votes only the winner matters.
-        votes = base.votes[
-            -1 if min(len(kept), base.tree_counts[count]) <= 1 and not forest.boosted else width
-        ]
-        arrays = rewrite(base.source, precision, pruning, votes.row, votes.table)
+        votes = self._votes[-1 if min(len(kept), most_trees) <= 1 and not forest.boosted else width]
+        arrays = rewrite(self._source, precision, pruning, votes.row, votes.table)
         bias, unit = forest.bias, forest.unit * votes.step
         if forest.boosted:
             offsets = np.where((pruning != LEFT_OUT)[:, None], votes.kept, votes.left_out).sum(axis=0) + bias
             bias = np.rint((offsets - offsets.min()) / votes.step).astype(np.int64)
         else:
             unit *= len(pruning) / len(arrays[-2])
-        origin = "distilled" if which else "approximated"
-        return _rewritten(forest, arrays, bias=bias, unit=unit, earliest_vote_wins=False, origin=origin)
+        return _rewritten(
+            forest, arrays, bias=bias, unit=unit, earliest_vote_wins=False, origin="approximated"
+        )
 
 
 def _shifted(levels: int, shifts: np.ndarray) -> np.ndarray:

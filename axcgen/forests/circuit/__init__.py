@@ -12,6 +12,7 @@ from axcgen.design import Circuit
 from axcgen.eda.streams import beat_stream, lockstep, whole_bytes
 from axcgen.errors import InputError
 from axcgen.forests.circuit.comparators import add_comparators, at_least, needed_cuts
+from axcgen.forests.circuit.tables import add_tables, level_name
 from axcgen.forests.circuit.trees import add_tree
 from axcgen.forests.circuit.vote import add_up, earliness, first_maximum, levels
 from axcgen.forests.circuit.wires import Bounded, Pipeline, named
@@ -39,7 +40,14 @@ def forest_circuit(forest: Forest, options: CircuitOptions) -> Circuit:
     }
     if options.scores:
         manifest["scores"] = {"lsb": core.scores_lsb, "bits": core.score_bits}
-    return Circuit(core=core, manifest=manifest)
+    # Synthesis would flatten the tables and find a worse mapping than the one that was learned.
+    kept = tuple(f"trees.{level_name(level + 1)}" for level in range(core.table_levels))
+    return Circuit(core=core, manifest=manifest, kept=kept)
+
+
+def logic_depth(forest: Forest) -> int:
+    """An estimate of the LUTs on the longest path without pipeline registers."""
+    return round(sum(_stage_delays(forest, _Ballot.of(forest, False))))
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,26 @@ class _Ballot:
             trees, offsets = [votes // step for votes in trees], -(-offsets // step)
         return cls(kind, trees, offsets.tolist())
 
+    @property
+    def sum_levels(self) -> int:
+        return levels(int(sum(votes.any(axis=0).astype(int) for votes in self.trees).max()))
+
+
+def _table_levels(forest: Forest) -> int:
+    return 0 if forest.tables is None else int(forest.tables.levels(len(forest.cut)).max())
+
+
+def _stage_delays(forest: Forest, ballot: _Ballot) -> list[float]:
+    """Roughly in LUTs: input, comparators, tables, trees, sums, offsets, then the decision."""
+    widest = max((forest.word.columns[feature].bits for feature in set(forest.feature.tolist())), default=0)
+    comparators = 0.1 if not widest else 2.0 if widest <= 8 else 3.0
+    trees = 1 + levels(max(map(len, ballot.trees))) * 0.7
+    if forest.tables is not None:
+        trees = 1.0 if len(forest.classes).bit_count() > 1 else 0.1
+    decision = {"class": [], "margin": [1.5], "scores": [0.5] + [3.0] * levels(len(forest.classes))}
+    tables = [1.0] * _table_levels(forest)
+    return [0.1, comparators, *tables, trees, *[1.5] * ballot.sum_levels, *decision[ballot.kind]]
+
 
 class ForestCore(wiring.Component):
     """Answers with the class index in the low byte or bytes, and above it the scores if asked for."""
@@ -83,7 +111,7 @@ class ForestCore(wiring.Component):
             0 if options.bare else DEFAULT_PIPELINE if options.pipeline is None else options.pipeline
         )
 
-        self._sum_levels = levels(int(sum(votes.any(axis=0).astype(int) for votes in ballot.trees).max()))
+        self.table_levels, self.delays = _table_levels(forest), _stage_delays(forest, ballot)
         self._tie_factor = len(forest.roots) + 1 if forest.earliest_vote_wins else 1
         highest = int((sum(votes.max(axis=0) for votes in ballot.trees) + ballot.offsets).max())
         extremes = (min(ballot.offsets) * self._tie_factor, (highest + 1) * self._tie_factor - 1)
@@ -92,11 +120,6 @@ class ForestCore(wiring.Component):
         self.output_bits = whole_bytes(
             self.scores_lsb + options.scores * self.score_bits * len(forest.classes)
         )
-
-        # Each stage's delay, roughly in LUTs: input, comparators, trees, sums, offsets, then the decision.
-        tree_delay = 1 + levels(max(map(len, ballot.trees))) * 0.7
-        decision = {"class": [], "margin": [1.5], "scores": [0.5] + [3.0] * levels(len(forest.classes))}
-        self.delays = [0.1, 3.0, tree_delay, *[1.5] * self._sum_levels, *decision[ballot.kind]]
 
         if options.bare:
             super().__init__({"x": In(forest.word.bits), "y": Out(self.output_bits)})
@@ -117,21 +140,29 @@ class ForestCore(wiring.Component):
         m.submodules.trees = trees = Module()
         m.submodules.vote = vote = Module()
         outcomes = self._compare(comparators, pipeline, row)
-        columns = self._descend(trees, pipeline, outcomes)
+        signals = dict(enumerate(outcomes))
+        if self._forest.tables is not None:
+            signals = add_tables(trees, pipeline, self._forest, outcomes)
+        columns = self._descend(trees, pipeline, signals)
         index, scores = self._decide(vote, pipeline, columns)
         m.d.comb += answer.eq(Cat(index, Const(0, self.scores_lsb - len(index)), *scores))
         return m
 
     def _compare(self, m: Module, pipeline: Pipeline, row: Value) -> list[Value]:
-        word = self._forest.word
-        used = np.unique(self._forest.feature).tolist()
+        """The comparators' outcomes, then the bits that tables read."""
+        word, tables = self._forest.word, self._forest.tables
+        used = sorted({*self._forest.feature.tolist(), *self._forest.bits_read()})
         codes = [
             named(m, f"x{at}", row[word.lsbs[at] : word.lsbs[at] + word.columns[at].bits]) for at in used
         ]
         delayed = dict(zip(used, pipeline.end_stage(m, codes), strict=True))
-        return pipeline.end_stage(m, add_comparators(m, self._forest, delayed))
+        outcomes = add_comparators(m, self._forest, delayed)
+        if tables is not None:
+            places = zip(tables.bit_feature.tolist(), tables.bit_place.tolist(), strict=True)
+            outcomes += [named(m, f"x{feature}_bit_{bit}", delayed[feature][bit]) for feature, bit in places]
+        return pipeline.end_stage(m, outcomes)
 
-    def _descend(self, m: Module, pipeline: Pipeline, outcomes: list[Value]) -> list[list[Bounded]]:
+    def _descend(self, m: Module, pipeline: Pipeline, outcomes: dict[int, Value]) -> list[list[Bounded]]:
         """For each column of the ballot, every tree's entry."""
         forest = self._forest
         results = []
@@ -157,7 +188,7 @@ class ForestCore(wiring.Component):
                 for at, column in enumerate(columns)
             ]
         terms = [[entry for entry in column if entry.most] for column in columns]
-        sums, firsts = add_up(m, pipeline, terms, self._sum_levels, firsts)
+        sums, firsts = add_up(m, pipeline, terms, ballot.sum_levels, firsts)
         if ballot.kind == "margin":
             second_wins = named(m, "second_wins", at_least(sums[0].value, 1 - ballot.offsets[0]))
             return pipeline.end_stage(m, [second_wins])[0], []
@@ -184,9 +215,11 @@ class ForestCore(wiring.Component):
 def _read_bytes(forest: Forest) -> list[int]:
     """The bytes of the input word that can change the answer."""
     read: set[int] = set()
-    for feature in np.unique(forest.feature).tolist():
+    directly = forest.bits_read()
+    for feature in {*forest.feature.tolist(), *directly}:
         lsb, bits = forest.word.lsbs[feature], forest.word.columns[feature].bits
-        ignored = min((cut & -cut).bit_length() - 1 if cut else bits for cut in needed_cuts(forest, feature))
+        ends = [(cut & -cut).bit_length() - 1 for cut in needed_cuts(forest, feature) if cut]
+        ignored = min([*ends, directly.get(feature, bits)])
         if ignored < bits:
             read.update(range((lsb + ignored) // 8, (lsb + bits - 1) // 8 + 1))
     return sorted(read)

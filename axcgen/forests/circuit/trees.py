@@ -1,6 +1,6 @@
 """A tree's logic: from its comparators' bits to the numbers at the leaf that they lead to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Value
@@ -10,7 +10,12 @@ from axcgen.forests.design import LEAF
 
 
 def add_tree(
-    m: Module, name: str, test: np.ndarray, link: np.ndarray, outcomes: Sequence[Value], leaves: np.ndarray
+    m: Module,
+    name: str,
+    test: np.ndarray,
+    link: np.ndarray,
+    outcomes: Mapping[int, Value],
+    leaves: np.ndarray,
 ) -> list[Bounded]:
     """One result for each column of `leaves`, which holds unsigned numbers, a row a leaf.
 
@@ -37,7 +42,7 @@ def add_tree(
 
 
 def _look_up(
-    m: Module, name: str, test: np.ndarray, link: np.ndarray, outcomes: Sequence[Value], table: np.ndarray
+    m: Module, name: str, test: np.ndarray, link: np.ndarray, outcomes: Mapping[int, Value], table: np.ndarray
 ) -> list[Value]:
     """The row of `table`, leaves x bits, for the leaf that is reached, by the cheapest of three ways."""
     rows, row_of_leaf, counts = np.unique(table, axis=0, return_inverse=True, return_counts=True)
@@ -83,7 +88,7 @@ def _select(
     name: str,
     test: np.ndarray,
     link: np.ndarray,
-    outcomes: Sequence[Value],
+    outcomes: Mapping[int, Value],
     numbers: list[int],
     bits: int,
 ) -> Value:
@@ -100,7 +105,7 @@ def _select(
 
 
 def _reached_leaves(
-    m: Module, name: str, test: np.ndarray, link: np.ndarray, outcomes: Sequence[Value]
+    m: Module, name: str, test: np.ndarray, link: np.ndarray, outcomes: Mapping[int, Value]
 ) -> list[Value]:
     """A bit for each leaf, high for the one that the row reaches."""
     reached: dict[int, Value] = {0: Const(1, 1)}

@@ -1,82 +1,58 @@
-"""Single trees, from large to tiny, each annealed for its price of a LUT. They need no sums and no argmax."""
+"""One tree, annealed for a price of a LUT. It needs no sums and no argmax."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from axcgen.forests.cost import LUT_WEIGHTS
 from axcgen.forests.design import Forest
 from axcgen.forests.learners import annealing
 from axcgen.forests.learners.annealing import COMPARATOR, ERROR, LABEL, NONE, SIZE, STOP, Problem
 from axcgen.forests.learners.cuts import Cuts
+from axcgen.forests.learners.lessons import Lessons
 
-_HIGHEST_PRICE = 0.02  # of a LUT, as a share of all the rows' weight
-_SCOUTING_SHARE = 0.12
-_SCOUTING_STEP = 2.0
-_PRICES = 14
+_PRICES = 7
+_HIGHEST_PRICE = 5e-4  # of a LUT, as a share of all the rows' weight
 _WEIGHT_STEPS = 8
 # More work than this for each value of the rows finds nothing more.
 _MOST_WORK_A_VALUE = 30_000
+# Annealing the netlist wins back about this many points.
+_SLACK = 0.7
 
 
-def problem_of(
-    cuts: Cuts, keys: np.ndarray, wanted: np.ndarray, weights: np.ndarray, lut_inputs: int
-) -> Problem:
-    """A row counts for as much as its best class in `wanted` is likelier than its second."""
-    best_two = np.sort(wanted, axis=1)[:, -2:]
-    margins = np.rint((best_two[:, 1] - best_two[:, 0]) * weights * _WEIGHT_STEPS).astype(np.int32)
-    counts = margins > 0
-    # A comparator of two or three bits melts into the LUT that reads it.
-    luts = np.maximum(cuts.bits - 1, 0) / (lut_inputs - 1)
-    luts = np.where(cuts.bits > 3, np.maximum(luts, 1) + 0.02 * cuts.bits, luts)
-    classes = wanted.shape[1]
-    split_luts = float(LUT_WEIGHTS[3] + LUT_WEIGHTS[4] * min(np.log2(classes), 5)) * 5 / (lut_inputs - 1)
-    labels = wanted[counts].argmax(axis=1).astype(np.int32)
-    return Problem(
-        cuts.bins(keys[counts]), labels, margins[counts], classes, cuts.counts, luts.ravel(), split_luts
-    )
-
-
-def learn_trees(
+def learn_tree(
     template: Forest,
+    lessons: Lessons,
     cuts: Cuts,
-    problem: Problem,
-    *,
-    lowest_price: float,
+    lut_inputs: int,
     loss_of: Callable[[Forest], float],
-    max_loss: float,
     work: float,
     seed: int,
-) -> list[Forest]:
-    """A quick pass over all prices finds those whose `loss_of` is of use; they get the rest of the work."""
-    work = min(work, _MOST_WORK_A_VALUE * problem.bins.size)
-    steps = max(int(np.log(_HIGHEST_PRICE / lowest_price) / np.log(_SCOUTING_STEP)), 1)
-    prices = _HIGHEST_PRICE / _SCOUTING_STEP ** np.arange(steps, -1, -1.0)
-    scouts = _follow_prices(template, cuts, problem, prices, work * _SCOUTING_SHARE, seed)
-    losses = np.array([loss_of(forest) for forest in scouts])
-    # Start from the smallest tree that is about as good as any, or better than the exact design.
-    first = np.flatnonzero(losses <= max(losses.min() + 0.15, -0.5))[-1]
-    last = np.flatnonzero(losses <= max(max_loss, losses[first]))[-1]
-    prices = np.geomspace(prices[first] / _SCOUTING_STEP, prices[last] * _SCOUTING_STEP**0.5, _PRICES)
-    return _follow_prices(template, cuts, problem, prices, work * (1 - _SCOUTING_SHARE), seed)
-
-
-def _follow_prices(
-    template: Forest, cuts: Cuts, problem: Problem, prices: np.ndarray, work: float, seed: int
-) -> list[Forest]:
-    """Each tree starts from the one before it."""
-    total = int(problem.weights.sum())
+) -> Forest:
+    """The smallest that is nearly as good as any. Each price's tree starts from the one before it."""
+    problem = _problem_of(lessons, cuts, lut_inputs)
+    work, total = min(work, _MOST_WORK_A_VALUE * problem.bins.size), int(problem.weights.sum())
     tree = np.zeros((annealing.MOST_NODES, 6), np.int32)
     tree[0, [COMPARATOR, SIZE, STOP, ERROR]] = NONE, 1, len(problem.bins), total
     order = np.arange(len(problem.bins), dtype=np.uint32)
-    shares = np.linspace(2, 1, len(prices))
+    lowest = max(1 / len(problem.bins), 1e-5)
     forests = []
-    for step, (price, share) in enumerate(zip(prices, shares / shares.sum(), strict=True)):
-        annealing.anneal(
-            problem, tree, order, float(price * total), max(work * share, 1.0), (seed + step) % 2**32
-        )
+    for step, price in enumerate(np.geomspace(lowest, max(_HIGHEST_PRICE, 4 * lowest), _PRICES).tolist()):
+        annealing.anneal(problem, tree, order, price * total, max(work / _PRICES, 1.0), seed + step)
         forests.append(_as_forest(template, cuts, tree[: tree[0, SIZE]]))
-    return forests
+    losses = np.array([loss_of(forest) for forest in forests])
+    return forests[np.flatnonzero(losses <= max(losses.min() + _SLACK, 0.0))[-1]]
+
+
+def _problem_of(lessons: Lessons, cuts: Cuts, lut_inputs: int) -> Problem:
+    margins = np.rint(lessons.margins() * _WEIGHT_STEPS).astype(np.int32)
+    counts, classes = margins > 0, lessons.wanted.shape[1]
+    # A comparator of two or three bits melts into the LUT that reads it.
+    luts = np.maximum(cuts.bits - 1, 0) / (lut_inputs - 1)
+    luts = np.where(cuts.bits > 3, np.maximum(luts, 1) + 0.02 * cuts.bits, luts)
+    split_luts = float(0.6 + 0.85 * min(np.log2(classes), 5)) / (lut_inputs - 1)
+    labels = lessons.wanted[counts].argmax(axis=1).astype(np.int32)
+    bins = cuts.bins(lessons.keys[counts])
+    return Problem(bins, labels, margins[counts], classes, cuts.counts, luts.ravel(), split_luts)
 
 
 def _as_forest(template: Forest, cuts: Cuts, tree: np.ndarray) -> Forest:

@@ -2,34 +2,47 @@
 
 import numpy as np
 
-from axcgen.search.task import Rows
+from axcgen.forests.learners.ranks import Ranks
 
-_PARTNERS_TRIED = 12
+_NEIGHBOURS = 20
+_MOST_SEARCHED_VALUES = 500_000
 _SWAP_SHARE = 0.35
-_NOISE = 0.04  # as a share of a column's rows, in the order of their values
+_DIRECTIONS = 3
+# Standard deviations: of a swapped row's noise in rank, at most; of a step along the difference of two
+# neighbours; and of that step from one feature to the next.
+_NOISE, _STEP, _WOBBLE = 0.08, 0.4, 0.15
+_CHUNK_VALUES = 1 << 20
 
 
-def rows_near(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Keys that mix a row with a near one of its class, with noise. Every value is one that occurs."""
-    keys = rows.codes
-    order = np.argsort(keys, axis=0, kind="stable")
-    ranks = np.empty(keys.shape, np.int32)
-    np.put_along_axis(ranks, order, np.arange(len(keys), dtype=np.int32)[:, None], axis=0)
-    ascending = np.take_along_axis(keys, order, axis=0)
-    # Equal values are equally near, whatever order the sort left them in.
-    places = np.stack([np.searchsorted(ascending[:, at], keys[:, at]) for at in range(keys.shape[1])], axis=1)
-    places = (places * 127 // len(keys)).astype(np.int8)
+def rows_near(keys: np.ndarray, chances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each starts from a row of `keys`, picked by `chances`.
 
-    by_class = np.argsort(rows.labels, kind="stable")
-    sizes = np.bincount(rows.labels)
-    anchors = rng.integers(len(keys), size=count)
-    first, size = (np.cumsum(sizes) - sizes)[rows.labels[anchors]], sizes[rows.labels[anchors]]
-    tried = by_class[first + rng.integers(size, size=(_PARTNERS_TRIED, count))]
-    here = places[anchors]
-    distances = [np.abs(places[partners] - here).sum(axis=1, dtype=np.int32) for partners in tried]
-    partners = tried[np.argmin(distances, axis=0), np.arange(count)]
+    Half take some features from a neighbour, which suits features that vary alone. Half move along the
+    differences between neighbours, which keeps related features in step.
+    """
+    from sklearn.neighbors import NearestNeighbors
 
-    mixed = np.where(rng.random(here.shape, np.float32) < _SWAP_SHARE, ranks[partners], ranks[anchors])
-    spread = rng.random((count, 1), np.float32) * np.float32(2 * _NOISE * len(keys))
-    mixed += (rng.standard_normal(here.shape, np.float32) * spread).astype(np.int32)
-    return np.take_along_axis(ascending, mixed.clip(0, len(keys) - 1), axis=0)
+    ranks = Ranks(keys)
+    places = np.ascontiguousarray(ranks.of(keys))
+    scaled = places / (places.std(axis=0) + 0.02)
+    searched = rng.permutation(len(keys))[: max(_MOST_SEARCHED_VALUES // keys.shape[1], 2000)][:12_000]
+    finder = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(searched)), algorithm="brute")
+    neighbours = searched[finder.fit(scaled[searched]).kneighbors(scaled, return_distance=False)]
+
+    def normal(rows: int, columns: int, spread: float) -> np.ndarray:
+        return rng.standard_normal((rows, columns), np.float32) * np.float32(spread)
+
+    def near(anchors: np.ndarray) -> np.ndarray:
+        return places[neighbours[anchors, rng.integers(neighbours.shape[1], size=len(anchors))]]
+
+    anchors, chunks = rng.choice(len(keys), count, p=chances / chances.sum()), []
+    for chunk in np.array_split(anchors, -(-count * keys.shape[1] // _CHUNK_VALUES)):
+        made = places[chunk]
+        swapped, moved, width = made[::2], made[1::2], keys.shape[1]
+        np.copyto(swapped, near(chunk[::2]), where=rng.random(swapped.shape, np.float32) < _SWAP_SHARE)
+        swapped += normal(len(swapped), width, _NOISE) * rng.random((len(swapped), 1), np.float32)
+        for _ in range(_DIRECTIONS):
+            steps = normal(len(moved), 1, _STEP) + normal(len(moved), width, _WOBBLE)
+            moved += steps * (near(chunk[1::2]) - near(chunk[1::2]))
+        chunks.append(ranks.keys_at(made))
+    return np.asfortranarray(np.concatenate(chunks))

@@ -14,7 +14,7 @@ from numba import njit
 _NEGLIGIBLE = 0.004
 
 
-class Lessons(NamedTuple):
+class Binned(NamedTuple):
     """Comparator `first[f] + b` is true where feature f is in bin b or higher."""
 
     bins: np.ndarray  # features x rows
@@ -23,7 +23,7 @@ class Lessons(NamedTuple):
     first: np.ndarray  # features + 1
     feature_of: np.ndarray  # by comparator
     luts: np.ndarray  # by comparator
-    # Each row's bins, as comparators, but for each feature's `usual` one, which most rows of a sparse table are in.
+    # Each row's bins, as comparators, but for each feature's `usual` one, which spares a sparse table's rows.
     unusual: np.ndarray
     unusual_start: np.ndarray
     usual: np.ndarray
@@ -36,7 +36,7 @@ class Tables(NamedTuple):
 
 
 @njit(cache=True, nogil=True)
-def cells_of(lessons: Lessons, inputs: np.ndarray, cells: np.ndarray) -> None:
+def cells_of(lessons: Binned, inputs: np.ndarray, cells: np.ndarray) -> None:
     """Fills `cells` with the entry of a table that each row reads."""
     for row in range(len(cells)):
         cells[row] = 0
@@ -53,7 +53,7 @@ def cells_of(lessons: Lessons, inputs: np.ndarray, cells: np.ndarray) -> None:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def refit(
-    lessons: Lessons,
+    lessons: Binned,
     tables: Tables,
     odds: np.ndarray,
     slope: float,
@@ -61,11 +61,10 @@ def refit(
     heat: float,
     work: float,
     seed: int,
-) -> tuple[np.ndarray, float]:
+) -> float:
     """Refits the tables in turn, at least once each, for about `work`. `price` is the loss worth a LUT.
 
-    `odds`, classes x rows, is exp(`slope` x points), and is kept so. Returns what each table is worth,
-    its own comparators' price taken off, and the work done.
+    `odds`, classes x rows, is exp(`slope` x points), and is kept so. Returns the work done.
     """
     np.random.seed(seed)
     rows, width = len(lessons.weights), tables.inputs.shape[1]
@@ -76,11 +75,11 @@ def refit(
     cells, change = np.empty(rows, np.uint8), np.empty(rows, np.float32)
     total_odds, moved = np.empty(rows, np.float32), np.empty(rows, np.uint32)
     histogram = np.zeros((len(lessons.luts), 1 << width - 1), np.float32)
-    sums, worth = np.empty(1 << width), np.zeros(len(tables.label))
+    sums, count_of_tables = np.empty(1 << width), len(tables.label)
     factor = np.float32(np.exp(slope))
     done, turn = 0.0, 0
-    while done < work or turn % len(worth):
-        table = turn % len(worth)
+    while done < work or turn % count_of_tables:
+        table = turn % count_of_tables
         if table == 0:
             for row in range(rows):
                 total_odds[row] = 0
@@ -101,7 +100,7 @@ def refit(
 
         is_new = not contents.any()
         for swap in range(width if is_new else 2):
-            place = swap if is_new else (turn // len(worth) * 2 + seed + swap) % width
+            place = swap if is_new else (turn // count_of_tables * 2 + seed + swap) % width
             uses[inputs[place]] -= 1
             low = (1 << place) - 1
             for cell in range(len(sums)):
@@ -121,15 +120,11 @@ def refit(
             sums[cell] = 0
         for row in range(rows):
             sums[cells[row]] += change[row]
-        worth[table] = min(sums.sum(), 0.0)
         for cell in range(len(sums)):
             contents[cell] = sums[cell] < 0
-            worth[table] -= min(sums[cell], 0.0)
-        for comparator in inputs:
-            worth[table] -= price * lessons.luts[comparator] * (uses[comparator] == 1)
         _scale(own, total_odds, cells, contents, factor)
         done, turn = done + 8 * rows, turn + 1
-    return worth, done
+    return done
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
@@ -159,7 +154,7 @@ def _scale(
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _best_input(
-    lessons: Lessons, histogram: np.ndarray, sums: np.ndarray, uses: np.ndarray, price: float, heat: float
+    lessons: Binned, histogram: np.ndarray, sums: np.ndarray, uses: np.ndarray, price: float, heat: float
 ) -> int:
     """The comparator that best halves each cell of the other inputs. Empties `histogram`."""
     cells = histogram.shape[1]

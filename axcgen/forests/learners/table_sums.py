@@ -1,4 +1,4 @@
-"""Sums of one-bit tables, from large to tiny: grown until accurate enough, then thinned and refitted."""
+"""A sum of one-bit tables for each class, doubled until it is accurate enough."""
 
 from collections.abc import Callable
 
@@ -6,13 +6,16 @@ import numpy as np
 
 from axcgen.forests.design import LEAF, Forest
 from axcgen.forests.learners.cuts import Cuts
-from axcgen.forests.learners.table_fitting import Lessons, Tables, cells_of, refit
+from axcgen.forests.learners.lessons import Lessons
+from axcgen.forests.learners.table_fitting import Binned, Tables, cells_of, refit
 
-MOST_BINS = 48
-_GROWING_SHARE = 0.3  # of the work
-_THINNING_STEPS = 20
-_THINNED_SHARE = 0.07
-_MOST_TABLES = 2000
+_MOST_BINS = 48
+_FIRST_TABLES = 4
+# The shares of the work for each size.
+_SHARES = (0.05, 0.1, 0.2, 0.3, 0.35)
+_MOST_TABLES = 1000
+# Annealing the netlist wins back about this many points.
+_SLACK = 0.5
 # The loss above the teacher's falls about as this power of the LUTs, which sets what a LUT is worth.
 _ELASTICITY = 0.6
 _HEAT = 0.3
@@ -20,17 +23,42 @@ _ROWS_TO_CALIBRATE = 12_000
 _MOST_WORK_A_VALUE = 60_000
 
 
-def lessons_of(
-    cuts: Cuts, keys: np.ndarray, wanted: np.ndarray, weights: np.ndarray, lut_inputs: int
-) -> Lessons:
-    bins = cuts.bins(keys)
+def learn_table_sum(
+    template: Forest,
+    lessons: Lessons,
+    cuts: Cuts,
+    lut_inputs: int,
+    loss_of: Callable[[Forest], float],
+    work: float,
+    seed: int,
+) -> Forest:
+    # These are among `cuts`, which were chosen in the same order.
+    cuts = Cuts.of(template.word, lessons.keys[: lessons.real], _MOST_BINS)
+    binned = _binned(lessons, cuts, lut_inputs)
+    work = min(work, _MOST_WORK_A_VALUE * binned.bins.size)
+    # Of two classes, only the second needs points.
+    labels = np.arange(len(template.classes))[len(template.classes) == 2 :]
+    student = _Student(binned, np.repeat(labels, max(_FIRST_TABLES // len(labels), 1)), lut_inputs, seed)
+    for share in _SHARES:
+        student.fit(work * share)
+        if loss_of(student.as_forest(template, cuts)) <= _SLACK or 2 * len(student) > _MOST_TABLES:
+            break
+        if share == _SHARES[-1] or student.work > work:
+            break
+        student.double()
+    student.fit(min(max(work - student.work, 0), 2 * student.work))
+    return student.as_forest(template, cuts)
+
+
+def _binned(lessons: Lessons, cuts: Cuts, lut_inputs: int) -> Binned:
+    bins = cuts.bins(lessons.keys)
     first = np.concatenate([[0], np.cumsum(cuts.counts)])
     usual = np.array([np.bincount(column).argmax() for column in bins.T])
     is_unusual = bins != usual
-    return Lessons(
+    return Binned(
         bins=np.ascontiguousarray(bins.T),
-        wanted=np.ascontiguousarray(wanted.T, np.float32),
-        weights=(weights / weights.sum()).astype(np.float32),
+        wanted=np.ascontiguousarray(lessons.wanted.T, np.float32),
+        weights=(lessons.weights / lessons.weights.sum()).astype(np.float32),
         first=first,
         feature_of=np.repeat(np.arange(len(usual)), cuts.counts),
         luts=np.ceil(np.maximum(cuts.bits[cuts.in_use] - 1, 0) / (lut_inputs - 1)),
@@ -40,51 +68,17 @@ def lessons_of(
     )
 
 
-def learn_table_sums(
-    template: Forest,
-    cuts: Cuts,
-    lessons: Lessons,
-    *,
-    lut_inputs: int,
-    loss_of: Callable[[Forest], float],
-    max_loss: float,
-    work: float,
-    seed: int,
-) -> list[Forest]:
-    work = min(work, _MOST_WORK_A_VALUE * lessons.bins.size)
-    student = _Student(lessons, lut_inputs, seed)
-    # Of two classes, only the second needs points.
-    labels = np.arange(len(template.classes))[len(template.classes) == 2 :]
-    student.add(np.repeat(labels, max(8 // len(labels), 2)))
-    losses = [np.inf]
-    while True:
-        student.fit(work * _GROWING_SHARE / 8)
-        losses.append(loss_of(student.as_forest(template, cuts)))
-        enough = losses[-1] <= -0.3 or (len(losses) > 3 and losses[-1] > losses[-3] - 0.2 and losses[-1] < 1)
-        if enough or student.work > work * _GROWING_SHARE or len(student) > _MOST_TABLES:
-            break
-        student.add(student.tables.label[np.argsort(-student.worth)[: -(-2 * len(student) // 3)]])
-
-    forests, each_step = [], (work - student.work) / _THINNING_STEPS
-    while True:
-        student.fit(each_step if student.work < work else 0.0)
-        forests.append(student.as_forest(template, cuts))
-        if len(student) == 1 or student.work > 1.1 * work or loss_of(forests[-1]) > max_loss + 0.5:
-            return forests
-        student.thin(max(round(len(student) * _THINNED_SHARE), 1))
-
-
 class _Student:
     """The tables being fitted, with an offset for each class and the slope of the softmax."""
 
-    def __init__(self, lessons: Lessons, width: int, seed: int) -> None:
+    def __init__(self, lessons: Binned, labels: np.ndarray, width: int, seed: int) -> None:
         self._lessons, self._rng = lessons, np.random.default_rng(seed)
         self.tables = Tables(
-            np.zeros(0, np.int64), np.zeros((0, width), np.int64), np.zeros((0, 1 << width), bool)
+            labels, np.zeros((len(labels), width), np.int64), np.zeros((len(labels), 1 << width), bool)
         )
-        self.worth, self.work = np.zeros(0), 0.0
+        self.work = 0.0
         classes = len(lessons.wanted)
-        self._offsets, self._slope = np.zeros(classes, np.int64), 1.0
+        self._offsets, self._slope = -(np.bincount(labels, minlength=classes) // 2), 1.0
         # Ties go to the lowest class.
         self._handicaps = (np.arange(classes) / classes).astype(np.float32)
         self._sample = slice(None, None, -(-len(lessons.weights) // _ROWS_TO_CALIBRATE))
@@ -92,19 +86,10 @@ class _Student:
     def __len__(self) -> int:
         return len(self.tables.label)
 
-    def add(self, labels: np.ndarray) -> None:
-        empty = [labels, *(np.zeros((len(labels), array.shape[1]), array.dtype) for array in self.tables[1:])]
-        self._slope *= (max(len(self), 4) / (max(len(self), 4) + len(labels) * bool(len(self)))) ** 0.5
-        self.tables = Tables(*map(np.concatenate, zip(self.tables, empty, strict=True)))
-        # A table fires for about half of the rows.
-        self._offsets -= np.bincount(labels, minlength=len(self._offsets)) // 2
-
-    def thin(self, count: int) -> None:
-        """Removes the tables that are worth least, but no two of one class at a time while others have any."""
-        weakest = np.argsort(self.worth, kind="stable")[: 2 * count]
-        _, firsts = np.unique(self.tables.label[weakest], return_index=True)
-        removed = [*weakest[np.sort(firsts)], *np.delete(weakest, firsts)][:count]
-        self.tables = Tables(*(np.delete(array, removed, axis=0) for array in self.tables))
+    def double(self) -> None:
+        """Each table gets a twin and counts half, so the answers stay. New tables would find no way in."""
+        self.tables = Tables(*(np.concatenate([array, array]) for array in self.tables))
+        self._offsets, self._slope = 2 * self._offsets, self._slope / 2
 
     def fit(self, work: float) -> None:
         rounds = (_HEAT, _HEAT / 2, 0.0) if work else (0.0,)
@@ -116,7 +101,7 @@ class _Student:
             logits = self._logits(points, self._offsets, self._slope)
             odds = np.exp(np.maximum(logits - logits.max(axis=0), np.float32(-40)))
             seed = int(self._rng.integers(2**31))
-            self.worth, done = refit(
+            done = refit(
                 self._lessons, self.tables, odds, self._slope, price, heat * price, work / len(rounds), seed
             )
             self.work += (

@@ -1,0 +1,1 @@
+"""A learned forest as a netlist of LUTs, which annealing shrinks with the data in view."""
