@@ -57,7 +57,8 @@ def test_it_installs_one_name_and_no_training_framework(site):
 
 
 def test_the_demo_and_its_report(cli, environment, tmp_path):
-    assert "(icarus): 500 rows, 0 mismatches" in cli("demo", cwd=tmp_path, env=environment).stdout
+    printed = cli("demo", cwd=tmp_path, env=environment).stdout
+    assert "(icarus): 500 rows, 0 mismatches" in printed and "Point exact" not in printed
     assert "Accuracy by class" in (tmp_path / "axcgen-demo/report.html").read_text()
     no_simulator = cli("demo", cwd=tmp_path, env=environment | {"PATH": str(tmp_path)}).stdout
     assert "checked in Amaranth's simulator" in no_simulator and "0 mismatches" in no_simulator
