@@ -17,7 +17,16 @@ if TYPE_CHECKING:
 _WIDTH = 100
 _LEAST_DESIGN_WIDTH = 28
 # What a table that is too wide does without, first to last.
-_SPARE_COLUMNS = ("agrees %", "search loss", "leaves", "trees", "worst class", "of exact", "logic depth")
+_SPARE_COLUMNS = (
+    "agrees %",
+    "search loss",
+    "leaves",
+    "trees",
+    "tables",
+    "worst class",
+    "of exact",
+    "logic depth",
+)
 
 
 def front(

@@ -1,5 +1,6 @@
 """Where a point's accuracy and energy go: by class, feature and layer, and in its scores."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class ClassRow(NamedTuple):
 class FeatureRow(NamedTuple):
     name: str
     comparators: int
-    compared_bits: int  # from the top; no threshold depends on those below
+    compared_bits: int  # from the top; no threshold or table depends on those below
     bits: int
 
 
@@ -68,10 +69,13 @@ def _features_of(forest: Any) -> list[FeatureRow]:
     # A bit for each that some threshold has set. A set of categories needs the lowest too.
     masks = np.zeros(len(columns), np.uint64)
     np.bitwise_or.at(masks, forest.feature, forest.cut | (forest.set_row >= 0))
+    read = counts > 0
+    for feature, lowest_bit in forest.bits_read().items():
+        masks[feature] |= np.uint64(1 << lowest_bit)
+        read[feature] = True
     rows = [
         FeatureRow(column.name, count, column.bits + 1 - ((mask & -mask).bit_length() or 1), column.bits)
-        for column, count, mask in zip(columns, counts.tolist(), masks.tolist(), strict=True)
-        if count
+        for column, count, mask in compress(zip(columns, counts.tolist(), masks.tolist(), strict=True), read)
     ]
     return sorted(rows, key=lambda row: -row.comparators)
 

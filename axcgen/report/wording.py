@@ -20,6 +20,7 @@ _FURTHER_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "board_accuracy": ("board %", "{:.2f}".format),
     "trees": ("trees", "{:,}".format),
     "leaves": ("leaves", "{:,}".format),
+    "tables": ("tables", "{:,}".format),
     "origin": ("origin", str),
     "summary": ("design", str),
 }
@@ -27,7 +28,7 @@ TEXT_COLUMNS = ("point", "origin", "design")
 _EXPLANATIONS = {
     "agrees %": "'agrees' is the share of answers that equal the exact design's.",
     "worst class": "'worst class' is the largest loss of recall in any class.",
-    "logic depth": "'logic depth' is the longest path between registers, in LUTs.",
+    "logic depth": "'logic depth' estimates the LUTs on the longest path, without pipeline registers.",
 }
 
 

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from axcgen import open_run
+from axcgen.forests.design import Tables
 from axcgen.prediction import layer_outputs
 from axcgen.report.breakdowns import feature_rows, layer_rows, perturbations, unexplained
 
@@ -24,6 +28,15 @@ def test_bits_below_those_compared_change_no_score(forest_run, digits):
         kept[:, at] = X[:, at] & -1 << row.bits - row.compared_bits
     point = forest_run.point("p01")
     np.testing.assert_array_equal(point.scores(kept), point.scores(X))
+
+
+def test_bits_that_tables_read_count_too(forest_run):
+    run, design = open_run(forest_run.folder), forest_run.design("p01")
+    # The first pixel is always blank, so no tree reads it.
+    wiring = {"bit_feature": [0, 0], "bit_place": [7, 6], "inputs": [[0, 1]], "contents": [6]}
+    tables = Tables(**{name: np.array(values) for name, values in wiring.items()})
+    run.design = lambda _: replace(design, tables=tables)
+    assert feature_rows(run)["p01"][-1] == ("x0", 0, 2, 8)
 
 
 def test_a_new_scale_is_no_error_but_noise_is():
