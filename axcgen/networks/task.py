@@ -26,9 +26,9 @@ _CALIBRATION_SHARE = 0.25  # of DATA, at most
 # Every candidate is run on the calibration samples, and the exact design's tensors for them are kept.
 _CALIBRATION_MACS, _CALIBRATION_BYTES = 1 << 33, 192 << 20
 _FEWEST_SAMPLES, _MOST_SAMPLES = 16, 2048
-_USUAL_BUDGET, _EFFORTS = 300.0, (0.25, 2.0)
+_USUAL_BUDGET, _EFFORTS = 240.0, (0.5, 2.0)
 # A larger network gets fewer generations.
-_SEARCH_MACS, _GENERATIONS = 400_000_000, (8, 64)
+_SEARCH_MACS, _GENERATIONS = 250_000_000, (8, 64)
 _FLOAT_MACS = 1 << 38  # past this, a float model is run on a part of the held-out rows
 _STIMULUS_SAMPLES = 4
 

@@ -20,10 +20,11 @@ from axcgen.search.loop import Search
 from axcgen.search.scoring import Scoring
 from axcgen.search.task import Task
 
-_CANDIDATES_A_CONFIRMATION, _FEWEST_CONFIRMATIONS, _MOST_CONFIRMATIONS = 64, 12, 40
+_CONFIRMED_SHARE, _FEWEST_CONFIRMATIONS, _MOST_CONFIRMATIONS = 1 / 100, 12, 48
 _WAVE = 4  # confirmations between two corrections of the expected losses
 _FINISHING_SHARE = 0.4  # of a budget, at most
-_USUAL_LOSS = 1.0  # what `--point` allows by default; most of the front goes up to it
+# Most of the front lies around the loss that `--point` allows by default, up to this many times its cost.
+_USUAL_LOSS, _DEARER_THAN_USUAL = 1.0, 1.7
 _EVIDENCE_ROWS = 500  # that each point is run on once more, for the report
 _TRUST_IN_ESTIMATES = 0.1  # beside a confirmed loss
 
@@ -74,12 +75,12 @@ class RacingSearch(Search):
     def _confirm_front(self) -> None:
         archive = self.archive
         # Every prefix of this sequence is spread evenly, so the clock may cut it anywhere.
-        quantiles = np.roll(qmc.Halton(1, scramble=False).random(self._confirmations)[:, 0], -3)
-        done = 0
+        quantiles = np.roll(qmc.Halton(1, scramble=False).random(self._confirmations)[:, 0], -1)
+        done, started, slowness = 0, time.time(), 1.0
         while done < len(quantiles):
             count = _WAVE
             if self.deadline is not None:
-                left = self.deadline - self._measuring_seconds() - time.time()
+                left = (self.deadline - self._measuring_seconds() - time.time()) / slowness
                 while count and self._confirming_seconds(done + count) - self._spent(done) > left:
                     count -= 1
                 count = count if done else max(count, 2)
@@ -89,29 +90,36 @@ class RacingSearch(Search):
             genes = archive.entries["genes"][chosen].astype(np.int64)
             trials = self._scoring.confirm(genes, [Trial(None) for _ in chosen])
             archive.update(chosen, list(map(_figures, archive.entries["estimated_loss"][chosen], trials)))
-            done += count
+            done += len(chosen)
+            slowness = max((time.time() - started) / self._spent(done), 1.0)
         archive.front = archive.front_among(archive.trusted())
 
     def _most_promising(self, quantiles: np.ndarray) -> np.ndarray:
-        """For each quantile of the losses worth reporting, the cheapest unconfirmed design within it."""
+        """For each quantile of the costs worth reporting, the best unconfirmed design within it."""
         everything = np.arange(len(self.archive))
         entries, confirmed = self.archive.entries[everything], self.archive.is_confirmed(everything)
-        expected, most = _expected_losses(entries, confirmed), self.options.max_loss
-        usual = min(1.2 * _USUAL_LOSS, most)
-        knots = np.maximum([-np.inf, usual - 1.4 * _USUAL_LOSS, usual, 0.9 * most], expected.min())
+        expected, cost = _expected_losses(entries, confirmed), np.log(np.maximum(entries["cost"], 1e-9))
+        most, dearest = self.options.max_loss, cost[expected.argmin()]
+        cheapest, cheap, usual = (
+            cost[expected <= min(loss, 0.9 * most)].min(initial=dearest)
+            for loss in (most, 1.6 * _USUAL_LOSS, _USUAL_LOSS)
+        )
+        knots = np.minimum([cheapest, cheap, usual + np.log(_DEARER_THAN_USUAL), dearest], dearest)
         is_open = ~confirmed & (entries["cost"] <= self.task.max_cost)
         chosen = []
-        for loss in np.interp(quantiles, [0, 0.1, 0.8, 1], np.maximum.accumulate(knots)):
+        for limit in np.interp(quantiles, [0.05, 0.15, 0.85, 0.95], knots):
             if is_open.any():
-                within = np.flatnonzero(is_open & (expected <= max(loss, expected[is_open].min())))
-                chosen.append(within[entries["cost"][within].argmin()])
+                within = np.flatnonzero(is_open & (cost <= max(limit, cost[is_open].min())))
+                chosen.append(within[entries["steering"][within].argmin()])
                 is_open[chosen[-1]] = False
         return np.array(chosen, np.int64)
 
     @property
     def _confirmations(self) -> int:
-        earned = len(self.archive) // _CANDIDATES_A_CONFIRMATION
-        return min(max(earned, _FEWEST_CONFIRMATIONS), _MOST_CONFIRMATIONS)
+        """A less accurate model's losses are noisier, so more of its designs turn out to be dominated."""
+        share = _CONFIRMED_SHARE + (1 - self.estimator.exact_accuracy / 100) / 3
+        fewest = _FEWEST_CONFIRMATIONS * (1 if self.deadline is None else 2)
+        return int(np.clip(share * len(self.archive), fewest, _MOST_CONFIRMATIONS))
 
     def _time_a_row(self) -> float:
         """On one core, for a design in the middle of the space."""
@@ -127,8 +135,8 @@ class RacingSearch(Search):
         return designs * (self.seconds / max(len(self.archive), 1) + scoring)
 
     def _confirming_seconds(self, designs: int) -> float:
-        """With the held-out rows after it. About a quarter of the designs turn out to be dominated."""
-        points = min(0.75 * designs, MOST_POINTS) + 1
+        """With the held-out rows after it. The more designs, the more of them are dominated."""
+        points = min(designs, 3 * np.sqrt(designs), MOST_POINTS) + 1
         rows = points * (len(self.task.heldout) + _EVIDENCE_ROWS)
         return self._spent(designs) + rows * self._seconds_a_row / core_count(self.options.jobs)
 
