@@ -90,7 +90,7 @@ def measure(name, repeats):
     path = DATA / "tflite" / f"{name}.tflite"
     network = load_model(path, ModelOptions())
     macs, pair = sum(layer.macs for layer in network.convolutions), 2 * batch_size(network)
-    codes = codes_for(network, pair * max(2, int(1e10 / macs / pair)))
+    codes = codes_for(network, pair * max(2, int(4e9 / macs / pair)))
     loop = loop_seconds(network, codes[: max(1, int(5e7 / macs))], repeats)
     cells = [TARGET.name, name, f"{macs / loop / 1e9:.1f}"]
 
@@ -113,8 +113,8 @@ def measure(name, repeats):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--paths", nargs="+", default=[target.name for target in available()])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=["lenet5", "resnet8", "kws", "vww"])
+    parser.add_argument("--paths", nargs="+", default=[target.name for target in available()[:2]])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; voids the last column")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
@@ -124,7 +124,8 @@ if __name__ == "__main__":
         for model in options.models:
             measure(model, options.repeats)
     else:
-        print("GMAC/s on one core, and times the loop's speed.\n")
+        print("GMAC/s on one core, and times the loop's speed.")
+        print("Targets with vnni: 60x, 15x and 8x; half of each with avx2; 1.7 for two cores.\n")
         print("| Path | Model | Loop | 1L2L | 1KVA | Any table | XNNPACK, exact | Two cores over one |")
         print("|---|---|---|---|---|---|---|---|", flush=True)
         for path in options.paths:

@@ -19,6 +19,8 @@ from axcgen.networks.layers import CODES, Convolution
 # A dearer multiplier earns a rung only by cutting the predicted harm to this share.
 _WORTH_A_RUNG = 0.85
 _SPARE_RUNGS = 3
+# Few or easy samples can hide all harm, so one of the first designs keeps this share of each layer's energy.
+_SAFE_SHARE = 0.6
 # The first population spans these predicted harms, the second for each point of loss allowed.
 _LEAST_HARM, _HARM_PER_POINT = 0.0015, 0.03
 # Later layers may make up for much of a predicted harm, so mutations can go on to this many times more.
@@ -100,7 +102,8 @@ class FittedSpace:
             self._energies.append(layer.macs * np.append(powers[EXACT], prices[rungs]))
         # Rungs far from any sensible choice would only waste mutations.
         dearest, cheapest = self._best_choices(np.array([_LEAST_HARM, _FARTHEST * self._most_harm]))
-        self._lowest = np.maximum(dearest - _SPARE_RUNGS, 0)
+        safe = [np.count_nonzero(energies >= _SAFE_SHARE * energies[0]) - 1 for energies in self._energies]
+        self._lowest = np.clip(dearest - _SPARE_RUNGS, 0, safe)
         last = [len(ladder) - 1 for ladder in self._ladders]
         self.upper = np.minimum(cheapest + _SPARE_RUNGS, last) - self._lowest
 
@@ -109,7 +112,8 @@ class FittedSpace:
         shares = np.roll(qmc.Halton(1, scramble=False).random(2 * size)[:, 0], -1)
         # The square root puts more of them among the cheap designs, where the front is steep.
         harms = _LEAST_HARM * (self._most_harm / _LEAST_HARM) ** np.sqrt(shares)
-        return self._best_choices(harms) - self._lowest
+        chosen = self._best_choices(harms) - self._lowest
+        return np.insert(chosen, 3, 0, axis=0)
 
     def _best_choices(self, wanted: np.ndarray) -> np.ndarray:
         """For each predicted harm, the rungs that reach it with the least energy."""

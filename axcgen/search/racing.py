@@ -72,6 +72,10 @@ class RacingSearch(Search):
         archive.front = archive.front_among(np.concatenate([archive.front, new]))
         return firsts, new
 
+    def _calibrate(self) -> None:
+        super()._calibrate()
+        self.archive.front = self.archive.front_among(np.arange(len(self.archive)))
+
     def _confirm_front(self) -> None:
         archive = self.archive
         # Every prefix of this sequence is spread evenly, so the clock may cut it anywhere.

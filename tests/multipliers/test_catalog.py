@@ -53,6 +53,7 @@ def test_estimates_rank_as_the_published_figures_do():
     guess = estimated(paper.multipliers)
     assert spearmanr(guess.power, paper.power).statistic >= 0.95
     assert spearmanr(guess.area, paper.area).statistic >= 0.95
+    np.testing.assert_allclose(guess.power, paper.power, rtol=0.2)
     assert guess.power[0] == guess.exact_power == paper.power[0]
 
 

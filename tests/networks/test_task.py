@@ -166,3 +166,10 @@ def test_a_cluster_gives_the_same_front(shared, samples):
 def test_algorithm_2s_options_bring_it_back(lenet, samples):
     options = ExploreOptions(scale="1/255", multipliers="paper", rank_alpha=0.2)
     assert type(choose_estimator(prepare(lenet, samples, None, None, options), options)) is RankedEstimator
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_handful_of_calibration_images_still_gives_a_front(shared, samples, count):
+    train = (samples.values[:count], samples.labels[:count])
+    run = small_search(shared, samples.take(slice(100, 700)), train=train, generations=1)
+    assert run.figures("loss:1")["cost"] < 0.8
