@@ -49,10 +49,11 @@ class Rtl:
 
     @property
     def parts(self) -> dict[str, str]:
-        """The module of each of the core's named submodules."""
+        """The module of each of the core's named submodules, in the manifest's order if it has one."""
         blocks = self.manifest.get("blocks", ())
         modules = [module for module in self.instances(self.name).values() if module not in blocks]
-        return {module.removeprefix(f"{self.name}_"): module for module in modules}
+        parts = {module.removeprefix(f"{self.name}_"): module for module in modules}
+        return {part: parts[part] for part in self.manifest.get("parts", ()) if part in parts} | parts
 
     def write(self, folder: str | Path) -> Path:
         """Returns the Verilog file."""

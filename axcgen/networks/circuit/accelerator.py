@@ -73,6 +73,7 @@ def _manifest(plan: Plan, output_bits: int) -> dict[str, Any]:
         "beats_per_sample": height * width,
         "input_shape": list(source.shape),
         "synthesize_by_part": True,
+        "parts": ["unpack", *(layer.name for layer in network.layers), "argmax"],
         "latency": plan.latency,
         "cycles_per_sample": plan.period,
         "multipliers": plan.multipliers,

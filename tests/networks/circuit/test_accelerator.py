@@ -130,7 +130,8 @@ def test_dsp_blocks_take_the_exact_products_and_shorter_operands_save_logic(tmp_
     assert (rival["dsps"], full["dsps"]) == (6, 0)
     assert rival["luts"] < full["luts"] > reduced["luts"]
     assert reduced["flip_flops"] < full["flip_flops"]
-    assert exact.layers[0].name in [part["name"] for part in full["parts"]]
+    layers = [layer.name for layer in exact.layers]
+    assert [part["name"] for part in full["parts"]] == ["unpack", *layers, "argmax", "other"]
 
 
 def test_lenet_on_verilator(shared):
