@@ -14,6 +14,7 @@ if not (Path(__file__).parent / "sim").is_dir():
 _HOMES = {
     "InputError": "errors",
     "ToolError": "errors",
+    "compare": "report.comparison",
     "explore": "exploration",
     "open_run": "run",
     "predict": "prediction",

@@ -62,9 +62,7 @@ def predict(
 def likelihoods(design: Any, scores: np.ndarray) -> np.ndarray:
     """The class probabilities that a forest's or a network's integer scores stand for."""
     if design.kind == "forest":
-        from axcgen.forests import emulator
-
-        return emulator.likelihoods(design, scores)
+        return design.likelihoods(scores)
     from scipy.special import softmax
 
     return softmax(scores * design.logit_step, 1)

@@ -83,9 +83,9 @@ class Column:
 
     def values_of(self, keys: np.ndarray) -> np.ndarray:
         if self.number == "float":
-            return (
-                self.codes_of(keys).astype(f"u{self.bits // 8}").view(f"f{self.bits // 8}").astype(np.float64)
-            )
+            patterns = self.codes_of(keys).astype(f"u{self.bits // 8}")
+            with np.errstate(invalid="ignore"):  # the keys past infinity are signalling NaNs
+                return patterns.view(f"f{self.bits // 8}").astype(np.float64)
         return (keys.astype(np.float64) + self._lowest_integer) * self.scale + self.offset
 
     def codes_of(self, keys: np.ndarray) -> np.ndarray:

@@ -81,5 +81,5 @@ def _terms(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _bit_length(value: np.uint64) -> int:
+def _bit_length(value: np.uint64) -> np.int64:
     return 64 - np.int64(leading_zeros(value))

@@ -94,6 +94,16 @@ class Forest:
 
         return forest_scores(self, codes, jobs)
 
+    def likelihoods(self, scores: np.ndarray) -> np.ndarray:
+        """The class probabilities that `scores` stand for."""
+        if self.earliest_vote_wins:
+            scores = scores // (len(self.roots) + 1)
+        weights = scores * self.unit
+        if self.boosted:
+            weights = np.exp(weights - weights.max(axis=1, keepdims=True))
+        weights = np.maximum(weights, 1e-300)
+        return weights / weights.sum(axis=1, keepdims=True)
+
     def beats(self, codes: np.ndarray) -> np.ndarray:
         return self.word.beats(codes)
 

@@ -1,16 +1,17 @@
-"""The emulator for any forest: it walks each row down each tree."""
+"""The emulator for any forest, in NumPy. Many rows go to the compiled walk, which gives the same scores."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from axcgen.forests.design import LEAF, NO_INPUT, NO_SET, Forest
 from axcgen.options import core_count
 
 _CHUNK = 8192  # rows handed to a thread at a time
-_BATCH = 256  # rows that descend a tree together, so that their loads overlap
+# With fewer rows times trees, NumPy is done before Numba has loaded.
+_WORTH_LOADING_NUMBA = 150_000
 
 
 class Steps(NamedTuple):
@@ -27,20 +28,21 @@ class Steps(NamedTuple):
 
 
 def forest_scores(forest: Forest, keys: np.ndarray, jobs: int | None = None) -> np.ndarray:
-    if forest.tables is None:
-        steps = node_steps(forest)
-    else:
-        # The signals that the trees test stand in for features.
-        tested = np.unique(forest.test[forest.test != LEAF])
-        steps = _signal_steps(forest, tested)
     scores = np.empty((len(keys), len(forest.classes)), np.int64)
+    is_large = len(keys) * len(forest.roots) >= _WORTH_LOADING_NUMBA
+    compiled = forest.tables is None and (is_large or "axcgen.forests.walk" in sys.modules)
+    if compiled:
+        from axcgen.forests.walk import add_votes
+
+        steps = node_steps(forest)
 
     def score_chunk(start: int) -> None:
-        chunk = np.ascontiguousarray(keys[start : start + _CHUNK], np.uint64)
-        if forest.tables is not None:
-            chunk = np.ascontiguousarray(signals(forest, chunk)[tested].T, np.uint64)
-        out = scores[start : start + _CHUNK]
-        _add_votes(chunk, steps, forest.roots, forest.votes, forest.bias, forest.earliest_vote_wins, out)
+        chunk, out = keys[start : start + _CHUNK], scores[start : start + _CHUNK]
+        if compiled:
+            chunk = np.ascontiguousarray(chunk, np.uint64)
+            add_votes(chunk, steps, forest.roots, forest.votes, forest.bias, forest.earliest_vote_wins, out)
+        else:
+            out[:] = plain_scores(forest, chunk)
 
     if len(keys) <= _CHUNK:
         score_chunk(0)
@@ -50,42 +52,64 @@ def forest_scores(forest: Forest, keys: np.ndarray, jobs: int | None = None) -> 
     return scores
 
 
-def likelihoods(forest: Forest, scores: np.ndarray) -> np.ndarray:
-    """The class probabilities that `scores` stand for."""
-    if forest.earliest_vote_wins:
-        scores = scores // (len(forest.roots) + 1)
-    weights = scores * forest.unit
-    if forest.boosted:
-        weights = np.exp(weights - weights.max(axis=1, keepdims=True))
-    weights = np.maximum(weights, 1e-300)
-    return weights / weights.sum(axis=1, keepdims=True)
+def plain_scores(forest: Forest, keys: np.ndarray) -> np.ndarray:
+    """All rows go down all trees, a level at a time."""
+    comparators, trees = _steps(forest, np.arange(len(forest.cut))), len(forest.roots)
+    signals = None if forest.tables is None else _signals(forest, comparators, keys)
+    nodes = np.tile(forest.roots, len(keys))
+    moving = np.flatnonzero(forest.test[nodes] != LEAF)
+    while len(moving):
+        here, rows = nodes[moving], moving // trees
+        tests = forest.test[here]
+        right = _go_right(comparators, tests, keys, rows) if signals is None else signals[tests, rows]
+        nodes[moving] = np.where(right, forest.link[here], here + 1)
+        moving = moving[forest.test[nodes[moving]] != LEAF]
+    scores = np.tile(forest.bias, (len(keys), 1))
+    earliness = np.zeros_like(scores)
+    for tree, leaves in reversed(list(enumerate(forest.link[nodes].reshape(-1, trees).T))):
+        scores += forest.votes[leaves]
+        if forest.earliest_vote_wins:
+            earliness[forest.votes[leaves] > 0] = trees - tree
+    return scores * (trees + 1) + earliness if forest.earliest_vote_wins else scores
 
 
-def signals(forest: Forest, keys: np.ndarray) -> np.ndarray:
-    """Signals x rows, each 0 or 1, for a forest with tables."""
-    tables, comparators = forest.tables, len(forest.cut)
+def _go_right(comparators: Steps, tests: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    key, cut = keys[rows, comparators.feature[tests]].astype(np.uint64), comparators.cut[tests]
+    right = key - cut < comparators.span[tests]
+    if len(comparators.sets):
+        sets, set_row = (
+            np.pad(comparators.sets, ((0, 0), (0, 1)), constant_values=True),
+            comparators.set_row[tests],
+        )
+        in_set = sets[set_row, np.minimum(key, sets.shape[1] - 1)]
+        right = np.where(
+            set_row == NO_SET, right, np.where(key >= cut, ~comparators.missing_left[tests], in_set)
+        )
+    return right
+
+
+def _signals(forest: Forest, comparators: Steps, keys: np.ndarray) -> np.ndarray:
+    """Signals x rows, each 0 or 1."""
+    tables, count = forest.tables, len(forest.cut)
     assert tables is not None
-    first = comparators + len(tables.bit_place)
+    first = count + len(tables.bit_place)
     values = np.empty((first + len(tables.contents), len(keys)), np.uint8)
+    values[:count] = _go_right(comparators, np.arange(count)[:, None], keys, np.arange(len(keys)))
     for feature in np.unique(tables.bit_feature):
         codes, mine = forest.word.columns[feature].codes_of(keys[:, feature]), tables.bit_feature == feature
-        values[comparators:first][mine] = codes >> tables.bit_place[mine, None].astype(np.uint64) & np.uint64(
-            1
-        )
-    _fill_signals(keys, _steps(forest, np.arange(comparators)), tables.inputs, tables.contents, values)
+        values[count:first][mine] = codes >> tables.bit_place[mine, None].astype(np.uint64) & np.uint64(1)
+    entries = np.unpackbits(tables.contents.astype("<u8").view(np.uint8), bitorder="little").reshape(-1, 64)
+    for table, inputs in enumerate(tables.inputs.tolist()):
+        entry = np.zeros(len(keys), np.uint8)
+        for signal in reversed(inputs):
+            if signal != NO_INPUT:
+                entry += entry + values[signal]
+        values[first + table] = entries[table].take(entry)
     return values
 
 
 def node_steps(forest: Forest) -> Steps:
     return _steps(forest, forest.test)
-
-
-def _signal_steps(forest: Forest, tested: np.ndarray) -> Steps:
-    ones, plain = np.ones(len(forest.test), np.uint64), _steps(forest, np.full(len(forest.test), LEAF))
-    feature = np.searchsorted(tested, forest.test).astype(np.uint32)
-    return plain._replace(
-        feature=feature, cut=ones, span=ones, is_split=forest.test != LEAF, sets=forest.sets[:0]
-    )
 
 
 def _steps(forest: Forest, test: np.ndarray) -> Steps:
@@ -109,81 +133,3 @@ def _steps(forest: Forest, test: np.ndarray) -> Steps:
         test != LEAF,
         forest.sets,
     )
-
-
-@njit(cache=True, nogil=True, inline="always")
-def goes_right(steps: Steps, node: int, key: np.uint64) -> bool:
-    if len(steps.sets) and steps.set_row[node] != NO_SET:
-        if key >= steps.cut[node]:
-            return not steps.missing_left[node]
-        return key >= np.uint64(steps.sets.shape[1]) or steps.sets[steps.set_row[node], key]
-    return key - steps.cut[node] < steps.span[node]
-
-
-@njit(cache=True, nogil=True)
-def _fill_signals(
-    keys: np.ndarray, comparators: Steps, inputs: np.ndarray, contents: np.ndarray, values: np.ndarray
-) -> None:
-    for at, feature in enumerate(comparators.feature):
-        for row in range(len(keys)):
-            values[at, row] = goes_right(comparators, at, keys[row, feature])
-    entry = np.empty(len(keys), np.uint8)
-    for table, content in enumerate(contents):
-        for row in range(len(keys)):
-            entry[row] = 0
-        for place, signal in enumerate(inputs[table]):
-            for row in range(len(keys) * (signal != NO_INPUT)):
-                entry[row] |= values[signal, row] << place
-        output = values[len(values) - len(contents) + table]
-        for row in range(len(keys)):
-            output[row] = content >> np.uint64(entry[row]) & np.uint64(1)
-
-
-@njit(cache=True, nogil=True)
-def _add_votes(
-    keys: np.ndarray,
-    steps: Steps,
-    roots: np.ndarray,
-    votes: np.ndarray,
-    bias: np.ndarray,
-    earliest_vote_wins: bool,
-    scores: np.ndarray,
-) -> None:
-    feature, link, is_split = steps.feature, steps.link, steps.is_split
-    cut, span, has_sets = steps.cut, steps.span, len(steps.sets) > 0
-    at = np.empty(_BATCH, np.uint32)
-    descending = np.empty(_BATCH, np.uint32)
-    earliness = np.zeros(scores.shape, np.int32)
-    for row in range(len(keys)):
-        for label in range(len(bias)):
-            scores[row, label] = bias[label]
-    for tree, root in enumerate(roots):
-        for start in range(0, len(keys), _BATCH):
-            batch = keys[start : start + _BATCH]
-            for row in range(len(batch)):
-                at[row], descending[row] = root, row
-            left_to_go = len(batch) if is_split[root] else 0
-            while left_to_go:
-                kept = np.uint32(0)
-                for place in range(left_to_go):
-                    mover = descending[np.uint32(place)]
-                    node = at[mover]
-                    key = batch[mover, feature[node]]
-                    right = goes_right(steps, node, key) if has_sets else key - cut[node] < span[node]
-                    # Arithmetic, not a branch: the processor can't guess the way.
-                    node = np.uint32(node + 1 + (link[node] - node - 1) * right)
-                    at[mover], descending[kept] = node, mover
-                    kept = np.uint32(kept + is_split[node])
-                left_to_go = kept
-            for row in range(len(batch)):
-                leaf, out = link[at[row]], np.uint64(start + row)
-                for label in range(len(bias)):
-                    scores[out, np.uint64(label)] += votes[leaf, np.uint64(label)]
-                if earliest_vote_wins:
-                    for label in range(len(bias)):
-                        if votes[leaf, label] > 0 and earliness[out, label] == 0:
-                            earliness[out, label] = len(roots) - tree
-    if earliest_vote_wins:
-        for row in range(len(keys)):
-            for label in range(len(bias)):
-                scores[row, label] = scores[row, label] * (len(roots) + 1) + earliness[row, label]

@@ -200,7 +200,7 @@ def _comparator_steps(
             steps[count, 2], steps[count, 3] = _NO_ROW if key else _EVERY_ROW, 0
             count, known = count + 1, top
             continue
-        for bit in range(max(known, lowest), lowest - 1, -1):
+        for bit in range(known if known > lowest else lowest, lowest - 1, -1):
             middle = _SCRATCH + bit if bit > lowest else _FIRST_OUTCOME + comparator
             steps[count, 0], steps[count, 1], steps[count, 2] = middle, starts[bit], ends[bit]
             steps[count, 3] = first_plane[column] + bit

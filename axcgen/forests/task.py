@@ -12,7 +12,6 @@ from axcgen.eda.measure import yosys_measure
 from axcgen.forests.approximations.spaces import DefaultSpace, PaperSpace
 from axcgen.forests.cost import LUT_WEIGHTS, SECONDS_A_LUT, cost_terms
 from axcgen.forests.design import Forest
-from axcgen.forests.emulator import likelihoods
 from axcgen.forests.input_types import fit_input_word
 from axcgen.forests.scorer import ForestScorer
 from axcgen.options import ExploreOptions
@@ -23,7 +22,8 @@ from axcgen.search.task import Pricing, Rows, Task
 # Of the rows that aren't held out, this share steers the search when the others must train something.
 _SEARCH_SHARE = 0.25
 _SEARCH_SHARE_WITH_MODEL = 0.4
-_DISAGREEMENT_WEIGHT = 0.3
+# With this many search rows, their labels steer as much as agreement does; with fewer, luck would rule.
+_ROWS_FOR_EQUAL_SAY = 2500
 _STIMULUS_ROWS = 256
 
 
@@ -75,6 +75,7 @@ def prepare(
             learned = {
                 "space": space.with_distilled(distiller.distil(learning, report)),
                 "is_finalist": _has_tables,
+                "best_answers": distiller.taught_answers,
             }
         if refitting is None:
             return learned
@@ -97,10 +98,12 @@ def prepare(
         search=search_rows,
         heldout=heldout_rows,
         scorer=partial(ForestScorer, exact.word),
-        likelihoods=likelihoods(exact, exact.scores(search_rows.codes, options.jobs)),
+        likelihoods=exact.likelihoods(exact.scores(search_rows.codes, options.jobs)),
         population=50 if options.method == "paper" else 100,
         generations=100,
-        disagreement_weight=0.0 if options.method == "paper" else _DISAGREEMENT_WEIGHT,
+        disagreement_weight=0.0
+        if options.method == "paper"
+        else max(1 / (1 + len(search) / _ROWS_FOR_EQUAL_SAY), 0.3),
         learn=learn if distils else None,
     )
 

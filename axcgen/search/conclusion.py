@@ -66,7 +66,7 @@ def conclude(search: Search) -> Conclusion:
     for place, at in enumerate(kept, 1):
         exact, measured = names[at] == "exact", names[at] in costs.measured
         point = {"id": "exact" if exact else f"p{place:02}", "exact": exact}
-        point |= {"accuracy": search.estimator.exact_accuracy - float(losses[at]), "loss": float(losses[at])}
+        point |= {"accuracy": float(search.estimator.exact_accuracy - losses[at]), "loss": float(losses[at])}
         point |= heldout_figures(answers[at], answers[-1], task.heldout.labels, search.options.metric)
         point["cost"] = round(prices[at]) if task.pricing.objective == "luts" else float(prices[at])
         point["cost_source"] = "yosys" if measured else task.pricing.source
@@ -88,7 +88,7 @@ def conclude(search: Search) -> Conclusion:
         if (correlation := costs.rank_correlation()) is not None:
             statistics["cost_rank_correlation"] = correlation
     trace = np.stack([scored["estimated_loss"], scored["loss"], scored["rows"]], axis=1).astype(np.float32)
-    ids = {point["id"]: at for point, at in zip(points, kept, strict=True)}
+    ids = {str(point["id"]): at for point, at in zip(points, kept, strict=True)}
     front = {name: designs[at] for name, at in ids.items()}
     evidence = _evidence(task, front, search.options.jobs) | {
         "answers": {name: answers[at] for name, at in ids.items()}

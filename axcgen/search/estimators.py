@@ -44,6 +44,7 @@ class Estimator:
         self._exact_hits = self._count(self._exact_answers == self._labels)
         self.exact_accuracy = 100 * self._exact_hits / self._labels.size
         self._max_loss = options.max_loss
+        self._to_agree_with = self._exact_answers if task.best_answers is None else task.best_answers[order]
 
     def estimate(self, design: Any, rival: float = np.inf) -> Trial:
         """`rival` is the steering that the design must beat to join the front."""
@@ -65,7 +66,7 @@ class Estimator:
 
     def _judge(self, trial: Trial, answers: np.ndarray) -> None:
         trial.loss = 100 * (self._exact_hits - self._count(answers == self._labels)) / self._labels.size
-        trial.disagreement = 100 * self._count(answers != self._exact_answers) / self._labels.size
+        trial.disagreement = 100 * self._count(answers != self._to_agree_with) / self._labels.size
 
     def _count(self, chosen: np.ndarray) -> float:
         return int(np.count_nonzero(chosen)) if self._weights is None else float(self._weights[chosen].sum())

@@ -4,6 +4,9 @@ import numpy as np
 
 MOST_POINTS = 24
 _MOST_CONSIDERED = 1200
+# The front's slope at a cost is taken from this far on either side, in its logarithm.
+_SLOPE_REACH = 0.4
+_GAP_WEIGHT = 3.0
 
 
 def non_dominated(cost: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -21,10 +24,11 @@ def coverage(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def choose_points(cost: np.ndarray, steering: np.ndarray, loss: np.ndarray, exact_cost: float) -> np.ndarray:
-    """At most `MOST_POINTS` indices, cheapest first, along which `steering` and `loss` both fall.
+    """At most `MOST_POINTS` indices, cheapest first, along which `loss` falls.
 
-    Of all such chains this one dominates the largest area, on scales that stretch low costs and low
-    losses. So a cheap point that was merely lucky in its loss can't push the better ones off the front.
+    Of all such chains this one dominates the largest area in `steering`, on scales that stretch low costs
+    and low losses, less a charge for each gap where the front is steep. So a cheap point that was merely
+    lucky can't push the better ones off the front, and the points are closest where the choice matters.
     """
     cheaper = np.flatnonzero(cost < exact_cost)
     if not len(cheaper):
@@ -37,17 +41,23 @@ def choose_points(cost: np.ndarray, steering: np.ndarray, loss: np.ndarray, exac
     across = np.log(np.append(cost[near], exact_cost) + 1e-3 * cost[near].max() + 1e-12)
     level = np.log(steering[near] - steering[near].min() + 1)
     height = level.max() + 0.1 - level
-    follows = (cost[near] > cost[near, None]) & (steering[near] < steering[near, None])
-    follows &= loss[near] < loss[near, None]
-    step = np.where(follows, (across[:-1] - across[:-1, None]) * height[:, None], -np.inf)
-    alone = (across[-1] - across[:-1]) * height
+    best_so_far = np.maximum.accumulate(height)
+    below, above = (
+        np.interp(across[:-1] + side, across[:-1], best_so_far) for side in (-_SLOPE_REACH, _SLOPE_REACH)
+    )
+    gaps = np.maximum(across - across[:-1, None], 0)
+    charges = _GAP_WEIGHT * (above - below)[:, None] * np.minimum(gaps, _SLOPE_REACH) * gaps
+    gains = gaps * height[:, None] - charges
+    follows = (cost[near] > cost[near, None]) & (loss[near] < loss[near, None])
+    step, alone = np.where(follows, gains[:, :-1], -np.inf), gains[:, -1]
     area, successors = alone, []
     for _ in range(MOST_POINTS - 1):
         onward = step + area
         best = onward.max(axis=1)
         successors.append(np.where(best > alone, onward.argmax(axis=1), -1))
         area = np.maximum(best, alone)
-    chain = [int(area.argmax())]
+    # The stretch below the cheapest point is a gap too.
+    chain = [int((area - charges[0, :-1]).argmax())]
     for successor in reversed(successors):
         if successor[chain[-1]] < 0:
             break

@@ -91,6 +91,8 @@ class Task:
     # The logits to stay near, for each search row. With them, designs are judged by their divergence,
     # and the scorer must have `logits(design, start, stop)` too.
     reference: np.ndarray | None = None
+    # For each search row, a better model's answer, to agree with in place of the exact design's.
+    best_answers: np.ndarray | None = None
     # Designs that cost more are infeasible, as on a device that they must fit.
     max_cost: float = float("inf")
     # The long part of the preparation, which gives new values for fields of this task. It keeps what it

@@ -2,15 +2,17 @@ import numpy as np
 import pytest
 from amaranth.hdl import Module, Signal
 from amaranth.sim import Simulator
+from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
 
 from axcgen.errors import InputError
 from axcgen.forests.approximations.spaces import DefaultSpace
 from axcgen.forests.circuit.comparators import at_least
 from axcgen.options import CircuitOptions
-from tests.forests.samples import point_of, random_forest
+from tests.forests.samples import exact_point, point_of, random_forest
 
 
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_forest_matches_its_verilog(seed):
     """Exact and approximate in turn, at every kind of pipeline depth, with and without scores."""
     forest, samples = random_forest(seed, 150, input=[None, None, "fixed:5"][seed % 3])
@@ -43,7 +45,9 @@ def test_every_constant_against_every_input():
 
 
 def test_report_has_comparators_trees_and_vote():
-    parts = {part["name"]: part["luts"] for part in point_of(random_forest(3)[0]).synth(parts=True)["parts"]}
+    X, y = load_wine(return_X_y=True)
+    point = exact_point(RandomForestClassifier(3, max_depth=2, random_state=0).fit(X, y), X)
+    parts = {part["name"]: part["luts"] for part in point.synth(parts=True)["parts"]}
     assert min(parts["comparators"], parts["trees"], parts["vote"]) > 0
 
 

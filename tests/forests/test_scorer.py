@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from axcgen.forests.approximations.spaces import DefaultSpace
+from axcgen.forests.emulator import plain_scores
 from axcgen.forests.scorer import ForestScorer
 from tests.conftest import ROOT
 from tests.forests.samples import random_forest
@@ -20,13 +21,13 @@ def check(seed, start=0, stop=1300):
     space = DefaultSpace(forest, np.ones(5, bool), keys[:99])
     scorer = ForestScorer(forest.word, keys)
     for design in [forest, *map(space.design, space.first_population(2, np.random.default_rng(seed)))]:
-        assert (
-            scorer.answers(design, start, stop).tolist() == design.scores(keys[start:stop]).argmax(1).tolist()
-        )
+        plain = plain_scores(design, keys[start:stop])
+        np.testing.assert_array_equal(design.scores(keys[start:stop]), plain)
+        np.testing.assert_array_equal(scorer.answers(design, start, stop), plain.argmax(1))
 
 
 @given(st.integers(0, 10_000), st.integers(0, 10), st.integers(641, 1300))
-def test_bit_planes_agree_with_walking(seed, start, stop):
+def test_bit_planes_and_the_compiled_walk_agree_with_numpy(seed, start, stop):
     check(seed, 64 * start, stop)
 
 
@@ -43,6 +44,8 @@ for seed in range(12):
     forest, samples = random_forest(seed, 700, categories=False)
     keys = forest.encode(samples)
     assert (ForestScorer(forest.word, keys).answers(forest, 0, 700) == samples.labels).all()
+from tests.forests.learners.test_netlists import check_simulation
+check_simulation()
 """
     cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, env=os.environ | cpu, check=True)

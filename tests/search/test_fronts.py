@@ -22,14 +22,15 @@ def test_coverage_counts_equal_and_dominated_points():
 
 
 @given(st.integers(0, 999))
-def test_chosen_points_improve_in_both_signals(seed):
+def test_chosen_points_improve_and_crowd_where_the_front_is_steep(seed):
     rng = np.random.default_rng(seed)
     cost = rng.uniform(1, 120, 500)
     steering = 30 / cost + rng.random(500) / 50
     loss = steering + rng.normal(0, 0.01, 500)
     chosen = choose_points(cost, steering, loss, 100)
     assert len(chosen) == MOST_POINTS and cost[chosen].max() < 100
-    assert (np.diff([-cost[chosen], steering[chosen], loss[chosen]]) < 0).all()
+    assert (np.diff([-cost[chosen], loss[chosen]]) < 0).all()
+    assert (cost[chosen] < 30).sum() > 2 * (cost[chosen] > 60).sum()
 
 
 def test_lucky_point_does_not_hide_the_dearer_ones():

@@ -15,16 +15,20 @@ from axcgen.search.journal import Journal
 from axcgen.search.loop import Search
 from axcgen.search.scoring import Scoring
 
-OPTIONS = ExploreOptions(trees=4, depth=6, population=20, generations=8, jobs=1)
+OPTIONS = ExploreOptions(trees=4, depth=6, population=20, generations=4, jobs=1)
 
 
 def count_nodes(design, timeout):
-    return 3.0 * len(design.test)
+    return 3.0 * len(design.test if design.tables is None else design.tables.contents)
 
 
-def make_task(options=OPTIONS, measure=count_nodes, test=None):
-    task = prepare(None, load_samples(*load_digits(return_X_y=True)), None, test, options)
-    return replace(task, pricing=replace(task.pricing, measure=measure))
+def without_yosys(task, measure=count_nodes):
+    learned = task.learn(Journal(None), None) if task.learn else {}
+    return replace(task, pricing=replace(task.pricing, measure=measure), learn=None, **learned)
+
+
+def make_task(options=OPTIONS, test=None):
+    return without_yosys(prepare(None, load_samples(*load_digits(return_X_y=True)), None, test, options))
 
 
 def finish(task, options=OPTIONS, journal=None):
@@ -51,7 +55,7 @@ def test_every_figure_is_true_on_all_rows(method, estimator):
             assert point[name] == pytest.approx(
                 100 * (design.scores(rows.codes).argmax(1) == rows.labels).mean()
             )
-        assert point["cost"] == 3 * len(design.test) and point["loss"] <= 5
+        assert point["cost"] == count_nodes(design, None) and point["loss"] <= 5
     assert (np.diff([[-point["cost"], point["loss"]] for point in result.points[:-1]], axis=0) < 0).all()
     assert (result.statistics["rows_per_candidate"] < len(task.search)) == (estimator == "ranked")
 

@@ -8,7 +8,8 @@ from numba import njit
 from axcgen.forests.approximations.rewrite import Source, rounded
 from axcgen.forests.assembly import distinct_rows
 from axcgen.forests.design import LEAF, NO_SET, Forest
-from axcgen.forests.emulator import Steps, goes_right, node_steps
+from axcgen.forests.emulator import Steps, node_steps
+from axcgen.forests.walk import goes_right
 
 # The share of a tree's answers that one comparator's rounding may change; level 0 rounds nothing.
 ROUNDING_TOLERANCES = np.concatenate([[-1.0, 0.0], 4e-5 * 1.6 ** np.arange(16)])
@@ -127,7 +128,7 @@ def _trace_rows(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _leaf_below(steps: Steps, start: int, row: np.ndarray) -> int:
+def _leaf_below(steps: Steps, start: int, row: np.ndarray) -> np.int64:
     node = np.int64(start)
     while steps.is_split[node]:
         node = np.int64(steps.link[node]) if goes_right(steps, node, row[steps.feature[node]]) else node + 1

@@ -82,7 +82,7 @@ class _Ballot:
 
     @property
     def sum_levels(self) -> int:
-        return levels(int(sum(votes.any(axis=0).astype(int) for votes in self.trees).max()))
+        return levels(int(np.sum([votes.any(axis=0) for votes in self.trees], axis=0).max()))
 
 
 def _table_levels(forest: Forest) -> int:
@@ -113,7 +113,7 @@ class ForestCore(wiring.Component):
 
         self.table_levels, self.delays = _table_levels(forest), _stage_delays(forest, ballot)
         self._tie_factor = len(forest.roots) + 1 if forest.earliest_vote_wins else 1
-        highest = int((sum(votes.max(axis=0) for votes in ballot.trees) + ballot.offsets).max())
+        highest = int((np.sum([votes.max(axis=0) for votes in ballot.trees], axis=0) + ballot.offsets).max())
         extremes = (min(ballot.offsets) * self._tie_factor, (highest + 1) * self._tie_factor - 1)
         self.score_bits = max(value.bit_length() for value in extremes) + 1
         self.scores_lsb = whole_bytes(levels(len(forest.classes)))

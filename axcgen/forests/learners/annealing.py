@@ -295,7 +295,7 @@ def _best_split(
 @njit(cache=True, nogil=True)
 def _refit_split(
     problem: Problem, subtree: np.ndarray, rows: np.ndarray, uses: np.ndarray, price: float, done: np.ndarray
-) -> int:
+) -> np.int64:
     """The best comparator for a subtree's root while its two sides stay as they are."""
     bins, luts = problem.bins, problem.comparator_luts
     gain_of_left = np.zeros((bins.shape[1], BINS), np.int64)

@@ -26,7 +26,7 @@ from axcgen.search.task import Rows
 # Shares of the effort.
 _TEACHING, _STARTING, _SCOUTING, _DESCENDING = 0.13, 0.1, 0.17, 0.6
 _REFIT_TEACHING = 0.35
-_ROWS_TO_START = 50_000
+_ROWS_TO_START, _MOST_ROWS_JUDGED = 50_000, 30_000
 # With less effort, a sum would not get far enough to be worth compiling its learner.
 _SECONDS_FOR_SUMS = 15
 _SCOUTING_STEPS, _SCOUTING_RATIO = 12, 1.35
@@ -64,14 +64,19 @@ class Distiller:
         self._cuts = Cuts.of(exact.word, self._real.keys)
         self._exact_error = self._error_of(exact)
         self._shares = np.ones(0)
+        # The teacher's answers for the search rows, unless those are too many for luck to matter.
+        self.taught_answers: np.ndarray | None = None
         self._real_only: set[str] = set()
 
     def distil(self, effort: Effort, report: Callable[[float], None]) -> list[Forest]:
         """Dearest first."""
         effort.begin()
-        lessons, self._shares = with_made_up_rows(
+        lessons, teacher = with_made_up_rows(
             self._exact, self._real, self._search, _TEACHING * effort.seconds, self._options
         )
+        self._shares = teacher.shares
+        if len(self._search) <= _MOST_ROWS_JUDGED:
+            self.taught_answers = teacher.beliefs(self._search.codes).argmax(axis=1)
         # Made-up rows smooth a netlist that has few real ones, but blur one that can learn them all.
         descents = {False: self._descent(lessons), True: self._descent(self._real)}
         report(_TEACHING)
@@ -190,7 +195,7 @@ class Distiller:
         return self._error_of(forest) - self._exact_error
 
     def _error_of(self, forest: Forest) -> float:
-        rows = slice(None, None, -(-len(self._search) // 20_000))
+        rows = slice(None, None, -(-len(self._search) // _MOST_ROWS_JUDGED))
         labels = self._search.labels[rows]
         wrong = forest.scores(self._search.codes[rows], 1).argmax(axis=1) != labels
         return 100 * float(np.average(wrong, weights=row_weights(labels, self._options.metric)))

@@ -7,7 +7,7 @@ import numpy as np
 from axcgen.forests.design import Forest
 from axcgen.forests.learners.synthetic import rows_near
 from axcgen.forests.learners.teacher import Teacher
-from axcgen.options import ExploreOptions, core_count
+from axcgen.options import ExploreOptions
 from axcgen.search.metrics import row_weights
 from axcgen.search.task import Rows
 
@@ -61,23 +61,19 @@ def real_lessons(exact: Forest, rows: Rows, options: ExploreOptions) -> Lessons:
 
 def with_made_up_rows(
     exact: Forest, real: Lessons, judge: Rows | np.ndarray, seconds: float, options: ExploreOptions
-) -> tuple[Lessons, np.ndarray]:
-    """Takes two cores about `seconds`. `judge` is rows to weigh the teacher's members on, or their shares,
-    which are also returned."""
-    labels, jobs = real.wanted.argmax(axis=1), core_count(options.jobs)
+) -> tuple[Lessons, Teacher]:
+    """Takes two cores about `seconds`. `judge` is rows to weigh the teacher's members on, or their shares."""
+    labels = real.wanted.argmax(axis=1)
     count = int(np.clip(seconds * _MADE_UP_A_SECOND, *_MADE_UP_ROWS))
     count = min(count, _MADE_UP_FOR_EACH_REAL * real.real, _most_rows(exact, real.keys))
     shares = None if isinstance(judge, Rows) else judge
-    teacher = Teacher(exact, Rows(real.keys, labels), count, 1.5 * seconds, options.seed, jobs, shares)
+    teacher = Teacher(exact, Rows(real.keys, labels), count, 1.5 * seconds, options, shares)
     if isinstance(judge, Rows):
         teacher.weigh(judge)
     made_up = rows_near(real.keys, real.weights, count, np.random.default_rng(options.seed))
     beliefs = teacher.beliefs(made_up)
-    if options.metric == "balanced":
-        beliefs /= np.maximum(real.wanted.sum(axis=0), 1)
-        beliefs /= beliefs.sum(axis=1, keepdims=True)
     keys, wanted = np.concatenate([real.keys, made_up]), np.concatenate([real.wanted, beliefs])
-    return Lessons(keys, wanted, np.append(real.weights, np.ones(count)), real.real), teacher.shares
+    return Lessons(keys, wanted, np.append(real.weights, np.ones(count)), real.real), teacher
 
 
 def _most_rows(exact: Forest, keys: np.ndarray) -> int:

@@ -110,7 +110,7 @@ class _Student:
 
     def _points(self) -> np.ndarray:
         points = np.zeros(self._lessons.wanted.shape, np.int16)
-        cells = np.empty(points.shape[1], np.uint8)
+        cells = np.empty(len(self._lessons.weights), np.uint8)
         for label, inputs, contents in zip(*self.tables, strict=True):
             cells_of(self._lessons, inputs, cells)
             points[label] += contents.take(cells)
@@ -132,7 +132,7 @@ class _Student:
 
         best = loss(self._offsets, self._slope)
         steps = [(step, 1.0) for row in np.eye(len(points), dtype=np.int64) for step in (row, -row)]
-        for step, stretch in [*steps, *((0, stretch) for stretch in (1.25, 0.8, 1.08, 0.93))]:
+        for step, stretch in [*steps, *((0 * self._offsets, stretch) for stretch in (1.25, 0.8, 1.08, 0.93))]:
             trial = (self._offsets + step, min(self._slope * stretch, 4.0))
             if (its_loss := loss(*trial)) < best:
                 best, (self._offsets, self._slope) = its_loss, trial

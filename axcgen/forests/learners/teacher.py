@@ -9,16 +9,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from axcgen.forests.design import Forest
-from axcgen.forests.emulator import likelihoods
 from axcgen.forests.learners.ranks import Ranks
+from axcgen.options import ExploreOptions, core_count
 from axcgen.search.task import Rows
 
 _FEWEST_TREES, _MOST_TREES = 15, 120
 _HIDDEN_UNITS = (128, 64)
 _MOST_ROWS_SHOWN, _MOST_EPOCHS = 500_000, 200
 # Seconds on a typical core: to train one more tree on a value, to run it on a row, and to train the
-# perceptron on a row.
+# perceptron on a row; and for a tree however small.
 _TRAINING_SECONDS, _RUNNING_SECONDS, _SHOWING_SECONDS = 6e-8, 1.2e-7, 8e-6
+_SECONDS_A_TREE = 0.008
 _CHUNK = 16_384
 _MEMBERS = 4
 
@@ -32,15 +33,17 @@ class Teacher:
         real: Rows,
         questions: int,
         seconds: float,
-        seed: int,
-        jobs: int,
+        options: ExploreOptions,
         shares: np.ndarray | None = None,
     ) -> None:
         """Training and answering `questions` rows take about `seconds`. Until `weigh`, all count alike."""
-        self._exact, self._real, self._seed, self._jobs = exact, real, seed, jobs
+        self._exact, self._real, self._seed, self._jobs = exact, real, options.seed, core_count(options.jobs)
+        # For a balanced metric, a rare class must not be doubted for its rarity.
+        counts = np.maximum(np.bincount(real.labels, minlength=len(exact.classes)), 1).astype(np.float32)
+        self._priors = counts if options.metric == "balanced" else np.ones_like(counts)
         self._ranks = Ranks(real.codes)
         self._present = np.unique(real.labels)
-        a_tree = real.codes.size * _TRAINING_SECONDS + questions * _RUNNING_SECONDS
+        a_tree = _SECONDS_A_TREE + real.codes.size * _TRAINING_SECONDS + questions * _RUNNING_SECONDS
         self._trees = min(int(seconds / 3 / a_tree), _MOST_TREES)
         shown = min(seconds / 3 / _SHOWING_SECONDS, _MOST_ROWS_SHOWN)
         self._epochs = min(int(shown / len(real)), _MOST_EPOCHS)
@@ -69,11 +72,11 @@ class Teacher:
     def beliefs(self, keys: np.ndarray) -> np.ndarray:
         def of_chunk(start: int) -> np.ndarray:
             chunk, shares = keys[start : start + _CHUNK], self.shares / self.shares.sum()
-            return np.sum(
-                [shares[at] * self._opinion(at, chunk) for at in np.flatnonzero(shares)], 0, np.float32
-            )
+            opinions = [shares[at] * self._opinion(at, chunk) for at in range(_MEMBERS)]
+            return np.array(opinions, np.float32).sum(axis=0)
 
-        return np.concatenate(self._spread(of_chunk, range(0, len(keys), _CHUNK)))
+        beliefs = np.concatenate(self._spread(of_chunk, range(0, len(keys), _CHUNK))) / self._priors
+        return beliefs / beliefs.sum(axis=1, keepdims=True)
 
     def _spread(self, function: Callable, items: range) -> list:
         """One thread for each item, since the libraries' own would make results depend on their number."""
@@ -92,7 +95,7 @@ class Teacher:
         return opinion
 
     def _own(self, keys: np.ndarray) -> np.ndarray:
-        return likelihoods(self._exact, self._exact.scores(keys, 1))
+        return self._exact.likelihoods(self._exact.scores(keys, 1))
 
     def _extra_trees(self) -> Callable[[np.ndarray], np.ndarray]:
         from sklearn.ensemble import ExtraTreesClassifier

@@ -33,7 +33,6 @@ from sklearn.tree import DecisionTreeClassifier
 from axcgen import storage
 from axcgen.data.reading import load_samples
 from axcgen.forests.design import NO_SET
-from axcgen.forests.emulator import likelihoods
 from axcgen.models import load_model
 from axcgen.options import ModelOptions
 from axcgen.point import Point
@@ -160,7 +159,7 @@ def scores_of(design, X):
 def test_design_equals_its_tool(case):
     model, design, X = fitted(case)
     scores, expected = scores_of(design, X), model.predict_proba(X)
-    np.testing.assert_allclose(likelihoods(design, scores), expected, atol=1e-6, rtol=0)
+    np.testing.assert_allclose(design.likelihoods(scores), expected, atol=1e-6, rtol=0)
     best_two = np.sort(expected)[:, -2:]
     clear = best_two[:, 1] - best_two[:, 0] > 1e-6
     assert (np.array(design.classes)[scores.argmax(axis=1)] == model.predict(X))[clear].all()
@@ -206,7 +205,7 @@ def test_categories_reach_the_comparators():
 def test_unseen_category(case):
     model, design, X = fitted(case)
     X = X.assign(colour=X.colour.cat.rename_categories({"red": "pink"}))
-    np.testing.assert_allclose(likelihoods(design, scores_of(design, X)), model.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(design.likelihoods(scores_of(design, X)), model.predict_proba(X), atol=1e-6)
 
 
 def test_categories_by_code():
@@ -220,7 +219,7 @@ def test_categories_by_code():
         design = load_model(model, ModelOptions())
         assert len(design.sets)
         np.testing.assert_allclose(
-            likelihoods(design, scores_of(design, rows)), model.predict_proba(rows), atol=1e-6
+            design.likelihoods(scores_of(design, rows)), model.predict_proba(rows), atol=1e-6
         )
 
 
@@ -234,7 +233,7 @@ def test_early_stopping_follows_the_object_that_was_saved(tmp_path):
     sources = [model, tmp_path / "classifier.json", model.get_booster(), tmp_path / "booster.json"]
     for source, expected in zip(sources, [stopped, stopped, whole, whole], strict=True):
         design = load_model(source, ModelOptions())
-        np.testing.assert_allclose(likelihoods(design, scores_of(design, X))[:, 1], expected, atol=1e-6)
+        np.testing.assert_allclose(design.likelihoods(scores_of(design, X))[:, 1], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from axcgen.data.reading import load_samples
 from axcgen.errors import InputError
-from axcgen.forests.emulator import likelihoods
 from axcgen.forests.importers import branching
 from axcgen.models import load_model
 from axcgen.options import ModelOptions
@@ -112,7 +111,7 @@ def test_derived_fields_are_exact(load, expression, kind, compute):
 def test_binary_chains(load, output, link):
     design = load(chain(output, link))
     scores = scores_of(design, [[0.0], [1.0]])
-    np.testing.assert_allclose(likelihoods(design, scores)[:, 1], [1 / (1 + np.e), 0.5], atol=1e-6)
+    np.testing.assert_allclose(design.likelihoods(scores)[:, 1], [1 / (1 + np.e), 0.5], atol=1e-6)
     # A tie goes to the first table's class.
     assert [design.classes[at] for at in scores.argmax(axis=1)] == ["no", "yes"]
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from axcgen.data.reading import load_samples
-from axcgen.forests.emulator import likelihoods
 from axcgen.models import load_model
 from axcgen.options import ModelOptions
 from axcgen.storage import digest
@@ -47,7 +46,7 @@ def test_expected_outputs(shared, name):
     assert [str(design.classes[at]) for at in scores.argmax(axis=1)] == expected.iloc[:, 0].tolist()
     probabilities = expected.filter(regex="(?i)probability").to_numpy(float)
     if probabilities.size:
-        np.testing.assert_allclose(likelihoods(design, scores), probabilities, atol=1e-6, rtol=0)
+        np.testing.assert_allclose(design.likelihoods(scores), probabilities, atol=1e-6, rtol=0)
 
 
 def test_nyoka_forest(shared):
@@ -77,7 +76,7 @@ def test_weights_looked_up_by_leaf(shared):
     """The row reaches leaves 2, 2 and 3 of the specification's example, which weigh 4.75, 0.5 and 0.5."""
     design = load_model(shared / "forests/pmml/dmg_weighted_majority_vote.pmml", ModelOptions())
     row = load_samples([[4.9, 2.5, 4.5, 1.7]], features=design.features, need_labels=False)
-    shares = dict(zip(design.classes, likelihoods(design, design.scores(design.encode(row)))[0], strict=True))
+    shares = dict(zip(design.classes, design.likelihoods(design.scores(design.encode(row)))[0], strict=True))
     assert shares == pytest.approx({1: 0, 2: 0.5 / 5.75, 3: 5.25 / 5.75})
 
 

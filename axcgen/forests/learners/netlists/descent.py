@@ -19,7 +19,7 @@ from axcgen.search.task import Rows
 FIRST_PRICE, _LOWEST_PRICE, _HIGHEST_PRICE = 0.015, 0.002, 3.0
 _STEERING_GAIN, _LARGEST_STEP = 1.5, 0.2
 _LONGEST_ROUND, _FEWEST_ROUNDS = 0.05, 25
-_HEAT = 0.1  # in LUTs
+_HEAT = 0.04  # in LUTs
 _MOST_LEVELS = 16  # of six-input LUTs
 _SPACING = 1.025  # of the sizes that are kept
 

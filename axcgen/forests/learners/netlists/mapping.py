@@ -155,8 +155,8 @@ class _Builder:
         ]
         table = np.asarray(function(*columns), np.int64).reshape((2,) * len(inputs)).T
         for axis in reversed(range(len(inputs))):
-            if (table.take(0, axis) == table.take(1, axis)).all():
-                table = table.take(0, axis)
+            if np.array_equal(table.take(0, axis), table.take(1, axis)):
+                table = np.asarray(table.take(0, axis))
                 del inputs[axis]
         return _Logic(tuple(inputs), tuple(np.ravel(table.T).tolist()))
 
@@ -245,12 +245,15 @@ def _vote(builder: _Builder, forest: Forest, signals: list[_Logic], bits: int) -
 _Rival = tuple[list[_Logic], list[_Logic]]  # the bits of a class, and of its score
 
 
+def _is_higher(a: np.ndarray, b: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Whether b's number is above a's, from their top bits and the answer for the bits below."""
+    return np.where(a == b, below, b)
+
+
 def _duel(builder: _Builder, first: _Rival, second: _Rival) -> _Rival:
     second_wins = _FALSE
     for a, b in zip(first[1], second[1], strict=True):
-        second_wins = builder.apply(
-            lambda a, b, below: np.where(a == b, below, b), builder.settle(a), builder.settle(b), second_wins
-        )
+        second_wins = builder.apply(_is_higher, builder.settle(a), builder.settle(b), second_wins)
     second_wins = builder.settle(second_wins)
     label, score = (
         [builder.choose(second_wins, b, a) for a, b in zip(*pair, strict=True)]

@@ -150,7 +150,7 @@ def _cost(wiring: np.ndarray, survey: Survey, leaves: Leaves) -> float:
 def _usable_inputs(wiring: np.ndarray, survey: Survey, slot: int, most_levels: int) -> np.ndarray:
     """The live slots that don't depend on `slot`, and would not make the netlist too deep."""
     distance, usable, count = np.zeros(len(wiring), np.int64), np.empty(survey.order[0], np.int64), 0
-    distance[slot] = farthest = 1
+    distance[slot], farthest = 1, np.int64(1)
     for other in live(survey):
         for place in range(wiring[other, SIZE]):
             if distance[wiring[other, place]]:
@@ -346,7 +346,7 @@ def _contents(counts: np.ndarray, size: int) -> int:
                 low, high = leaning[entry ^ 1 << place], leaning[entry]
                 leaning[entry ^ 1 << place], leaning[entry] = low + 0.1 * high, high + 0.1 * low
     for entry in range(len(leaning)):
-        contents |= np.int64(counts[2 * entry + 1] - counts[2 * entry] + 0.1 * leaning[entry] > 0) << entry
+        contents |= int(counts[2 * entry + 1] - counts[2 * entry] + 0.1 * leaning[entry] > 0) << entry
     return contents
 
 
