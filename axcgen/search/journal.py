@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from axcgen.files import writing
+
 
 class Journal:
     """Maps keys to JSON values. Each key names all that its value depends on, so none can go stale."""
@@ -34,5 +36,5 @@ class Journal:
 
     def _append(self, line: str) -> None:
         assert self._path is not None
-        with self._path.open("a") as file:
+        with writing(self._path), self._path.open("a") as file:
             file.write(line + "\n")
