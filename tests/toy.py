@@ -119,7 +119,9 @@ class Toy:
             manifest["scores"] = {"lsb": 8, "bits": 16}
         if self.heavy:
             signals = {"valid": "o__valid", "ready": "o__ready", "data": "scores.y"}
-            manifest["probes"] = [{"name": "scores", "bits": 32, "unread_bits": 0, "shape": [2, 2], **signals}]
+            manifest["probes"] = [
+                {"name": "scores", "bits": 32, "unread_bits": 0, "shape": [2, 2], **signals}
+            ]
         blocks = {f"{options.name}_product": Product()} if self.heavy else {}
         return Circuit(core=Core(self, options, bits), manifest=manifest, blocks=blocks)
 

@@ -39,12 +39,12 @@ def compare_with_exact(
     if hasattr(exact.design, "multiplier_energy"):
         # Published power prices only a front's energy; anything else is estimated from the netlists.
         published = exact.figures.get("cost_source") == "published"
-        used, full = (
-            one.figures["cost"] if published else one.design.multiplier_energy() for one in (point, exact)
-        )
+        pair: tuple[Any, Any] = point, exact
+        used, full = (one.figures["cost"] if published else one.design.multiplier_energy() for one in pair)
         result["multiplier_energy_saved_percent"] = 100 * (1 - used / full) if full else 0.0
         result["multiplier_energy_source"] = "published" if published else "estimate"
     if exact.design.kind == "network" and result["target"] != "asic" and not options.get("dsp"):
         _messages.info("Synthesising the exact design in DSP blocks")
-        result["exact_dsp"] = exact.synth(**flow, **options | {"dsp": True})
+        options = options | {"dsp": True}
+        result["exact_dsp"] = exact.synth(**flow, **options)
     return result

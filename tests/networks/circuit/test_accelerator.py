@@ -87,7 +87,7 @@ def test_no_accumulator_overflows_at_the_extremes(tmp_path):
     ("factors", "rule", "circuit"),
     [
         # Sums of 40 bits lose their low bits in a float32, and many of them then fall on a tie.
-        ([(1 << 32) + 1, (1 << 31) - 3], Requantisation.of(FLOAT32_EVEN, 2.0**-32, 4), "nudge"),
+        ([(1 << 32) + 1, (1 << 31) - 3], Requantisation.of(FLOAT32_EVEN, 2.0**-32, 4), "searched"),
         ([301, 150], Requantisation.of(DOUBLE_ROUNDING, 2.0**-8, -90, -90), "partial"),
     ],
 )
