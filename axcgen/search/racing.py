@@ -111,7 +111,7 @@ class RacingSearch(Search):
         knots = np.minimum([cheapest, cheap, usual + np.log(_DEARER_THAN_USUAL), dearest], dearest)
         is_open = ~confirmed & (entries["cost"] <= self.task.max_cost)
         chosen = []
-        for limit in np.interp(quantiles, [0.05, 0.15, 0.85, 0.95], knots):
+        for limit in np.interp(quantiles, [0, 0.1, 0.72, 0.875], knots):
             if is_open.any():
                 within = np.flatnonzero(is_open & (cost <= max(limit, cost[is_open].min())))
                 chosen.append(within[entries["steering"][within].argmin()])

@@ -26,7 +26,9 @@ def task(rows=ROWS):
         return SimpleNamespace(logits=logits, answers=lambda *call: logits(*call).argmax(1))
 
     search = Rows(np.arange(rows), LABELS[:rows])
-    return SimpleNamespace(exact=LOGITS, reference=LOGITS[:rows], search=search, scorer=scorer)
+    return SimpleNamespace(
+        exact=LOGITS, best_answers=None, reference=LOGITS[:rows], search=search, scorer=scorer
+    )
 
 
 def noisy(size):
