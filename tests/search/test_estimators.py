@@ -55,7 +55,11 @@ def test_ranked_estimate_follows_the_paper(seed, step, beta, gamma):
 
     likelihoods = np.stack([best, 1 - best], 1)
     task = SimpleNamespace(
-        exact=exact, search=Rows(np.arange(400), labels), scorer=scorer, likelihoods=likelihoods
+        exact=exact,
+        best_answers=None,
+        search=Rows(np.arange(400), labels),
+        scorer=scorer,
+        likelihoods=likelihoods,
     )
     estimator = RankedEstimator(task, ExploreOptions(rank_beta=beta, rank_gamma=gamma))
     hits = (design == 0)[rank_samples(likelihoods, exact == 0)].tolist()

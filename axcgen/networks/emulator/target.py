@@ -32,9 +32,9 @@ _AVX2_PROCESSORS = ("haswell", "broadwell", "skylake", "znver", "core-avx2", "x8
 
 
 def available() -> list[Target]:
-    listed = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    listed = numba.config.CPU_FEATURES
     features = set((get_host_cpu_features() if listed is None else listed).split(","))
-    processor = numba.config.CPU_NAME or ""  # type: ignore[attr-defined]
+    processor = numba.config.CPU_NAME or ""
     if processor.startswith(_AVX2_PROCESSORS) and features.isdisjoint(("-avx", "-avx2")):
         features.add("+avx2")
     return [target for target in TARGETS if target.features <= features]
