@@ -20,7 +20,7 @@ from axcgen.search.journal import Journal
 from axcgen.search.task import Pricing, Rows, Task
 
 # Of the rows that aren't held out, this share steers the search when the others must train something.
-_SEARCH_SHARE = 0.25
+_SEARCH_SHARE = 0.2
 _SEARCH_SHARE_WITH_MODEL = 0.4
 # With this many search rows, their labels steer as much as agreement does; with fewer, luck would rule.
 _ROWS_FOR_EQUAL_SAY = 2500

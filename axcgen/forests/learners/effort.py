@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from axcgen import storage
 from axcgen.options import ExploreOptions, core_count
 from axcgen.search.journal import Journal
@@ -21,6 +23,7 @@ _FULL_EFFORT_GENERATIONS = 100
 # Of a budget, Yosys and the search keep these seconds and this share of the rest; or of a short one, half.
 _RESERVED_SECONDS, _RESERVED_SHARE = 30.0, 0.15
 _REFITTING_SHARE = 0.25
+_MOST_LANES = 16
 _RECORDING = threading.Lock()
 
 
@@ -41,11 +44,6 @@ class Allowance:
         if self._stop.is_set():
             raise KeyboardInterrupt
 
-    def part(self, index: int, count: int) -> "Allowance":
-        """The `index`-th of `count` in a row. Against the clock, each makes up for those before it."""
-        seconds = self.seconds * ((1 - self.used) / (count - index) if self._timed else 1 / count)
-        return Allowance(seconds, self._timed, self._stop)
-
 
 @dataclass
 class Effort:
@@ -55,13 +53,22 @@ class Effort:
     timed: bool
     jobs: int
     journal: Journal
+    seed: int
     _stop: threading.Event = field(default_factory=threading.Event)
     _deadline: float = 0.0
 
     def begin(self) -> None:
         self._deadline = time.time() + self.seconds
 
-    def lanes(self, share: float, later: float, jobs: Sequence[Callable[[Allowance], T]]) -> list[T]:
+    @property
+    def width(self) -> int:
+        """How many lanes to run. Only against the clock may that depend on the cores."""
+        return max(min(self.jobs, _MOST_LANES), 2) if self.timed else 2
+
+    def seed_for(self, *path: int) -> int:
+        return int(np.random.default_rng([self.seed, *path]).integers(2**30))
+
+    def side_by_side(self, share: float, later: float, jobs: Sequence[Callable[[Allowance], T]]) -> list[T]:
         """Runs `jobs` in `share` of the seconds, with the share `later` still to come."""
         if not self.timed:
             seconds = self.seconds * share * min(2 / len(jobs), 1)
@@ -98,5 +105,5 @@ def plan_effort(
         seconds = max((left - _RESERVED_SECONDS) * (1 - _RESERVED_SHARE), left / 2)
     seconds *= min(1.0, (options.generations or _FULL_EFFORT_GENERATIONS) / _FULL_EFFORT_GENERATIONS)
     later = _REFITTING_SHARE * seconds * refits
-    settings = (deadline is not None, core_count(options.jobs), journal)
+    settings = (deadline is not None, core_count(options.jobs), journal, options.seed)
     return Effort(seconds - later, *settings), Effort(later, *settings) if refits else None

@@ -13,8 +13,8 @@ from axcgen.search.task import Rows
 
 _MOST_REAL_ROWS = 100_000
 _MOST_BYTES = 48 << 20  # of either kind of rows
-_MADE_UP_ROWS = (6000, 300_000)
-_MADE_UP_A_SECOND, _MADE_UP_FOR_EACH_REAL = 12_000, 80
+_MADE_UP_ROWS = (6000, 500_000)
+_MADE_UP_A_SECOND, _MADE_UP_FOR_EACH_REAL = 35_000, 150
 _REAL_WEIGHT = 3.0  # of a real row, in made-up ones
 _SURE_MARGIN = 0.75
 

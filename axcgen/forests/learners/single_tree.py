@@ -16,7 +16,7 @@ _WEIGHT_STEPS = 8
 # More work than this for each value of the rows finds nothing more.
 _MOST_WORK_A_VALUE = 30_000
 # Annealing the netlist wins back about this many points.
-_SLACK = 0.7
+_SLACK = 1.0
 
 
 def learn_tree(
@@ -27,7 +27,7 @@ def learn_tree(
     loss_of: Callable[[Forest], float],
     work: float,
     seed: int,
-) -> Forest:
+) -> tuple[Forest, ...]:
     """The smallest that is nearly as good as any. Each price's tree starts from the one before it."""
     problem = _problem_of(lessons, cuts, lut_inputs)
     work, total = min(work, _MOST_WORK_A_VALUE * problem.bins.size), int(problem.weights.sum())
@@ -40,7 +40,7 @@ def learn_tree(
         annealing.anneal(problem, tree, order, price * total, max(work / _PRICES, 1.0), seed + step)
         forests.append(_as_forest(template, cuts, tree[: tree[0, SIZE]]))
     losses = np.array([loss_of(forest) for forest in forests])
-    return forests[np.flatnonzero(losses <= max(losses.min() + _SLACK, 0.0))[-1]]
+    return (forests[np.flatnonzero(losses <= max(losses.min() + _SLACK, _SLACK))[-1]],)
 
 
 def _problem_of(lessons: Lessons, cuts: Cuts, lut_inputs: int) -> Problem:

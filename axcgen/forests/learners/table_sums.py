@@ -12,10 +12,11 @@ from axcgen.forests.learners.table_fitting import Binned, Tables, cells_of, refi
 _MOST_BINS = 48
 _FIRST_TABLES = 4
 # The shares of the work for each size.
-_SHARES = (0.05, 0.1, 0.2, 0.3, 0.35)
+_SHARES = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
 _MOST_TABLES = 1000
 # Annealing the netlist wins back about this many points.
-_SLACK = 0.5
+_SLACK = 0.8
+_WORTH_DOUBLING = 0.4  # points
 # The loss above the teacher's falls about as this power of the LUTs, which sets what a LUT is worth.
 _ELASTICITY = 0.6
 _HEAT = 0.3
@@ -23,7 +24,7 @@ _ROWS_TO_CALIBRATE = 12_000
 _MOST_WORK_A_VALUE = 60_000
 
 
-def learn_table_sum(
+def learn_table_sums(
     template: Forest,
     lessons: Lessons,
     cuts: Cuts,
@@ -31,7 +32,8 @@ def learn_table_sum(
     loss_of: Callable[[Forest], float],
     work: float,
     seed: int,
-) -> Forest:
+) -> tuple[Forest, ...]:
+    """The last sizes: annealing grows a small sum more readily than it shrinks a large one's counters."""
     # These are among `cuts`, which were chosen in the same order.
     cuts = Cuts.of(template.word, lessons.keys[: lessons.real], _MOST_BINS)
     binned = _binned(lessons, cuts, lut_inputs)
@@ -39,15 +41,17 @@ def learn_table_sum(
     # Of two classes, only the second needs points.
     labels = np.arange(len(template.classes))[len(template.classes) == 2 :]
     student = _Student(binned, np.repeat(labels, max(_FIRST_TABLES // len(labels), 1)), lut_inputs, seed)
+    forests, losses = [], [np.inf]
     for share in _SHARES:
         student.fit(work * share)
-        if loss_of(student.as_forest(template, cuts)) <= _SLACK or 2 * len(student) > _MOST_TABLES:
+        forests.append(student.as_forest(template, cuts))
+        losses.append(loss_of(forests[-1]))
+        if losses[-1] <= _SLACK or losses[-1] > losses[-2] - _WORTH_DOUBLING:
             break
-        if share == _SHARES[-1] or student.work > work:
+        if student.work > work or 2 * len(student) > _MOST_TABLES:
             break
         student.double()
-    student.fit(min(max(work - student.work, 0), 2 * student.work))
-    return student.as_forest(template, cuts)
+    return tuple(forests[-3:])
 
 
 def _binned(lessons: Lessons, cuts: Cuts, lut_inputs: int) -> Binned:

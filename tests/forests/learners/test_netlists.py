@@ -18,7 +18,7 @@ from axcgen.forests.learners.lessons import real_lessons
 from axcgen.forests.learners.netlists.descent import Descent
 from axcgen.forests.learners.netlists.simulation import look_up
 from axcgen.forests.learners.single_tree import learn_tree
-from axcgen.forests.learners.table_sums import learn_table_sum
+from axcgen.forests.learners.table_sums import learn_table_sums
 from axcgen.forests.vectors import store, where_at_least
 from axcgen.options import ExploreOptions
 from axcgen.search.task import Rows
@@ -37,8 +37,8 @@ class Case:
             real_lessons(template, self.rows, ExploreOptions()),
         )
         # Nothing is good enough at first, so the learners go to their larger sizes.
-        losses = iter(np.linspace(5, 60, 7))
-        self.learned = learn(template, lessons, cuts, width, lambda _: next(losses), 2e7, seed)
+        losses = iter(np.linspace(5, 60, 7) if learn is learn_tree else np.linspace(60, 5, 7))
+        self.learned = learn(template, lessons, cuts, width, lambda _: next(losses), 2e7, seed)[-1]
         self.descent = Descent(template, cuts, self.rows, width)
         self.start = self.descent.stage_of(self.learned)
 
@@ -56,7 +56,7 @@ class Case:
 
 
 @pytest.mark.parametrize("width", [3, 4, 6])
-@pytest.mark.parametrize("learn", [learn_tree, learn_table_sum])
+@pytest.mark.parametrize("learn", [learn_tree, learn_table_sums])
 @pytest.mark.parametrize("seed", range(6))
 def test_mapping_changes_no_answer(seed, learn, width):
     case = Case(seed, learn, width)

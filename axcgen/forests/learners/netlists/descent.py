@@ -16,8 +16,10 @@ from axcgen.forests.vectors import LANES, aligned
 from axcgen.search.task import Rows
 
 # A LUT's price, times the number of LUTs, as a share of the rows: where a descent starts, and its limits.
-FIRST_PRICE, _LOWEST_PRICE, _HIGHEST_PRICE = 0.015, 0.002, 3.0
-_STEERING_GAIN, _LARGEST_STEP = 1.5, 0.2
+FIRST_PRICE, _LOWEST_PRICE, _HIGHEST_PRICE = 0.025, 0.005, 3.0
+# The price follows the size's excess over its goal, in logarithms: so much at once, up to a limit, and so much
+# for good in each round. Steering that swings more does harm.
+_PUSH, _LARGEST_PUSH, _DRIFT, _LARGEST_DRIFT = 3.0, 0.6, 0.4, 0.08
 _LONGEST_ROUND, _FEWEST_ROUNDS = 0.05, 25
 _HEAT = 0.04  # in LUTs
 _MOST_LEVELS = 16  # of six-input LUTs
@@ -52,18 +54,25 @@ class Descent:
             luts += self._leaves.luts[find_leaf(self._leaves, feature, cut, is_bit=False)]
         return Stage(mapped, luts, 1.0, price)
 
-    def move(self, start: Stage, goal: float, allowance: Allowance, seed: int) -> tuple[Stage, list[Stage]]:
-        """Steers the price so that the size goes evenly to `goal`. Returns the end, and the best passed."""
+    def move(
+        self, start: Stage, goal: float | None, allowance: Allowance, seed: int
+    ) -> tuple[Stage, list[Stage]]:
+        """Steers the price so that the size goes evenly to `goal`, if there is one.
+
+        Returns the best at the size that it ends on, and the best of all that were passed.
+        """
         wiring, outputs = as_netlist(start.forest, self._leaves, self._width)
-        slots = int(1.3 * (len(wiring) + max(goal - start.luts, 0) * 2)) + 96
+        slots = int(1.3 * (len(wiring) + max((goal or 2 * start.luts) - start.luts, 0) * 2)) + 96
         netlist = Netlist(np.pad(wiring, ((0, slots + MOST_NEW_LEAVES - len(wiring)), (0, 0))), outputs)
         values, sample = self._workspace(slots)
         rows, rng = len(self._exam.by_row), np.random.default_rng(seed)
         work = min(_LONGEST_ROUND, allowance.seconds / _FEWEST_ROUNDS) * WORK_A_SECOND
-        price, luts = start.price, start.luts
-        best: dict[float, tuple[int, np.ndarray]] = {}
+        price, push, luts = start.price, 1.0, start.luts
+        if goal is not None and goal < luts:
+            price = max(price, FIRST_PRICE)
+        best: dict[float, tuple[int, np.ndarray, float]] = {}
         while True:
-            each = price * rows / luts
+            each = price * push * rows / luts
             terms = Terms(each, _HEAT * each, self._width, _MOST_LEVELS * 6 // self._width)
             luts, wrong, done = anneal(
                 netlist,
@@ -73,24 +82,32 @@ class Descent:
                 sample,
                 terms,
                 not best,
-                work,
+                work if best else 0.0,
                 int(rng.integers(2**31)),
             )
             allowance.spend(done)
             if wrong < best.get(luts, (rows + 1,))[0]:
-                best[luts] = wrong, netlist.wiring.copy()
+                best[luts] = wrong, netlist.wiring.copy(), price
             if allowance.used >= 1:
                 break
+            if goal is None:
+                continue
             excess = np.log(luts / start.luts) - allowance.used * np.log(goal / start.luts)
-            price *= np.exp(np.clip(_STEERING_GAIN * excess, -_LARGEST_STEP, _LARGEST_STEP))
+            push = float(np.exp(np.clip(_PUSH * excess, -_LARGEST_PUSH, _LARGEST_PUSH)))
+            price *= np.exp(np.clip(_DRIFT * excess, -_LARGEST_DRIFT, _LARGEST_DRIFT))
             price = float(np.clip(price, _LOWEST_PRICE, _HIGHEST_PRICE))
 
-        def stage(luts: float, wrong: int, wiring: np.ndarray) -> Stage:
+        def stage(luts: float, wrong: int, wiring: np.ndarray, price: float) -> Stage:
             return Stage(as_forest(self._template, self._leaves, wiring, outputs), luts, wrong / rows, price)
 
-        kept = _worth_keeping([(size, found[0]) for size, found in best.items()])
         sizes = list(best)
-        return stage(luts, wrong, netlist.wiring), [stage(sizes[at], *best[sizes[at]]) for at in kept]
+        kept = _worth_keeping([(size, best[size][0]) for size in sizes])
+        # The size swings about its goal, and a swing can do harm that the next doesn't undo.
+        limit = luts if goal is None else max(round(goal), min(sizes))
+        end = min((size for size in sizes if size <= limit), key=lambda size: (best[size][0], size))
+        return stage(end, *best[end])._replace(price=price), [
+            stage(sizes[at], *best[sizes[at]]) for at in kept
+        ]
 
     def _workspace(self, slots: int) -> tuple[Values, Sample]:
         blocks = len(self._exam.by_row) // BLOCK
