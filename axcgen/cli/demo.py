@@ -17,20 +17,15 @@ def demo(
     ),
     as_json: JsonOption = False,
 ) -> None:
-    """Run the whole flow on scikit-learn's tumour data: search, Verilog, LUTs, simulation, report."""
-    import polars as pl
-    from sklearn.datasets import load_breast_cancer
+    """Run the whole flow on scikit-learn's digits: search, Verilog, LUTs, simulation, report."""
+    from sklearn.datasets import load_digits
 
     from axcgen.exploration import explore
     from axcgen.sim.runner import find_simulator
 
-    logging.getLogger("axcgen").info(
-        "The data is scikit-learn's: 569 breast tumours, each with 30 measurements."
-    )
-    data = load_breast_cancer()
-    X, y = pl.DataFrame(data.data, data.feature_names.tolist(), orient="row"), data.target_names[data.target]
-    # Distilling would find smaller circuits, but takes longer than all the rest.
-    run = explore(X, y, trees=10, depth=4, generations=15, keep_structure=True, output=output)
+    logging.getLogger("axcgen").info("The data is scikit-learn's: 1,797 handwritten digits of 8 x 8 pixels.")
+    X, y = load_digits(return_X_y=True)
+    run = explore(X, y, trees=4, depth=6, generations=12, output=output)
     point = run.point("loss:1")
     point.verilog(output / "rtl")
     report = point.synth()

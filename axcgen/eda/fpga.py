@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 FIGURES = ("luts", "flip_flops", "brams", "dsps", "carries")
 MEMORY_LIBRARY = "lut6_memories.txt"
+LOOK_UP_RULE = "look_ups.v"
 
 # For each figure, cell types as patterns, with how much one such cell counts.
 _CELLS: dict[str, dict[str, dict[str, int]]] = {
@@ -47,7 +48,7 @@ _DSP_BLOCKS = (
 )
 
 
-def script(target: str, top: str, *, memories: bool, products: bool, dsp: bool) -> list[str]:
+def script(target: str, top: str, *, memories: bool, products: bool, tables: bool, dsp: bool) -> list[str]:
     """The flags let lut6, which a search runs many times, skip the passes that have nothing to do."""
     if target != "lut6":
         command = {
@@ -70,6 +71,8 @@ def script(target: str, top: str, *, memories: bool, products: bool, dsp: bool) 
         steps += ["memory_map", "opt -fast -mux_bool"]
     if products:
         steps += ["wreduce", *(_DSP_BLOCKS if dsp else ())]
+    if tables:
+        steps += ["wreduce t:$shr", f"techmap -map {LOOK_UP_RULE}", "bmuxmap"]
     return [
         *steps,
         "techmap",

@@ -149,18 +149,20 @@ def _text_under(rtl: Rtl, top: str, boxes: frozenset[str] = frozenset()) -> str:
 
 def _count_cells(text: str, top: str, flow: Flow, dsp: bool, deadline: Deadline) -> dict[str, int]:
     memories = re.search(r"^\s*reg\b[^=;]*\w\s*\[\d+:\d+\];", text, re.M) is not None
+    tables = "keep_hierarchy" in text
     script = [
         "read_verilog design.v",
-        *fpga.script(flow.target, top, memories=memories, products=" * " in text, dsp=dsp),
+        *fpga.script(flow.target, top, memories=memories, products=" * " in text, tables=tables, dsp=dsp),
         # Boundaries that were kept through mapping would hide their cells from the count.
-        *(["setattr -unset keep_hierarchy", "flatten"] if "keep_hierarchy" in text else []),
+        *(["setattr -unset keep_hierarchy", "flatten"] if tables else []),
         "tee -q -o stat.json stat -json",
     ]
 
     def compute() -> dict[str, int]:
         with scratch_folder() as folder:
             (folder / "design.v").write_text(text, encoding="utf-8")
-            shutil.copy(FOLDER / fpga.MEMORY_LIBRARY, folder)
+            for rules in (fpga.MEMORY_LIBRARY, fpga.LOOK_UP_RULE):
+                shutil.copy(FOLDER / rules, folder)
             run_yosys(script, folder, timeout=deadline.left(), system=flow.system_yosys)
             cells = json.loads((folder / "stat.json").read_bytes())["modules"][f"\\{top}"][
                 "num_cells_by_type"

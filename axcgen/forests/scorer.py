@@ -11,6 +11,7 @@ from numba import njit
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from axcgen.data.word import InputWord
+from axcgen.forests.compiling import inner
 from axcgen.forests.design import LEAF, Forest
 from axcgen.forests.vectors import LANES, add_where, aligned, filled, higher, highest, load, store
 
@@ -177,7 +178,7 @@ def _bisect(steps: np.ndarray, masks: np.ndarray, deciders: np.ndarray) -> None:
         store(masks, steps[step, 0], inside | load(masks, steps[step, 2]))
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _comparator_steps(
     first_plane: np.ndarray, bits: np.ndarray, feature: np.ndarray, cut: np.ndarray
 ) -> np.ndarray:
@@ -213,7 +214,7 @@ def _comparator_steps(
     return steps[:count]
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _split_steps(
     test: np.ndarray, link: np.ndarray, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -39,6 +39,8 @@ def number(value: object) -> str:
 
 
 def cost_title(run: Run) -> str:
+    if run.summary["objective"] == "area" and "liberty" not in run.defaults:
+        return "area NANDs"
     return _COST_TITLES[run.summary["objective"]]
 
 
@@ -87,7 +89,9 @@ def table_notes(run: Run, titles: list[str]) -> list[str]:
 
 
 def search_notes(run: Run) -> list[str]:
-    search, margin = run.summary["search"], run.figures("loss:1")["heldout_margin"]
+    search = run.summary["search"]
+    # The exact design has no margin, so the point before it stands in.
+    margin = run.figures("loss:1")["heldout_margin"] or run.front[-2:][0]["heldout_margin"]
     notes = [
         f"{search['candidates']:,} designs were scored in {search['seconds']:.1f} s, each on "
         f"{search['rows_per_candidate']:,.0f} of {search['rows']:,} rows on average.",

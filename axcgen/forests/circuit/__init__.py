@@ -159,7 +159,10 @@ class ForestCore(wiring.Component):
         outcomes = add_comparators(m, self._forest, delayed)
         if tables is not None:
             places = zip(tables.bit_feature.tolist(), tables.bit_place.tolist(), strict=True)
-            outcomes += [named(m, f"x{feature}_bit_{bit}", delayed[feature][bit]) for feature, bit in places]
+            # Without the `any`, which leaves no logic, the tables' ports would be numbered and not named.
+            outcomes += [
+                named(m, f"x{feature}_bit_{bit}", delayed[feature][bit].any()) for feature, bit in places
+            ]
         return pipeline.end_stage(m, outcomes)
 
     def _descend(self, m: Module, pipeline: Pipeline, outcomes: dict[int, Value]) -> list[list[Bounded]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from axcgen.forests.compiling import inner
 from axcgen.forests.learners.cuts import BINS
 
 MOST_NODES = 8191
@@ -106,14 +107,14 @@ def anneal(
         first = False
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _copy(lines: np.ndarray, table: np.ndarray, first: int) -> None:
     for line in range(len(lines)):
         for column in range(6):
             table[np.uint64(first + line), column] = lines[line, column]
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _count_uses(nodes: np.ndarray, uses: np.ndarray, step: int, luts: np.ndarray, split_luts: float) -> float:
     """Adds (1) or removes (-1) the nodes' uses of comparators. Returns the LUTs that come or go with them."""
     total = 0.0
@@ -125,7 +126,7 @@ def _count_uses(nodes: np.ndarray, uses: np.ndarray, step: int, luts: np.ndarray
     return total
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _grow(
     problem: Problem,
     grown: np.ndarray,
@@ -225,7 +226,7 @@ def _grow(
         node, kept = node + (1 if keeps[node] else extent[node]), kept + 1
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _best_split(
     problem: Problem,
     rows: np.ndarray,
@@ -292,7 +293,7 @@ def _best_split(
     return best
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _refit_split(
     problem: Problem, subtree: np.ndarray, rows: np.ndarray, uses: np.ndarray, price: float, done: np.ndarray
 ) -> np.int64:

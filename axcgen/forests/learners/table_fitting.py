@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from axcgen.forests.compiling import inner_fastmath
+
 # Rows that a table could move by less than this, of their weight, are not looked at to choose its inputs.
 _NEGLIGIBLE = 0.004
 
@@ -138,7 +140,7 @@ def _log(x: np.float32) -> np.float32:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@inner_fastmath
 def _scale(
     own: np.ndarray, total: np.ndarray, cells: np.ndarray, contents: np.ndarray, factor: np.float32
 ) -> None:
@@ -152,7 +154,7 @@ def _scale(
         own[row] = scaled
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@inner_fastmath
 def _best_input(
     lessons: Binned, histogram: np.ndarray, sums: np.ndarray, uses: np.ndarray, price: float, heat: float
 ) -> int:

@@ -7,8 +7,8 @@ is simulated on the sample, in the order of the groups, so that a count is a few
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from axcgen.forests.compiling import inner, inner_fastmath
 from axcgen.forests.learners.netlists.leaves import Leaves
 from axcgen.forests.learners.netlists.simulation import BLOCK, Exam, look_up
 from axcgen.forests.learners.netlists.wiring import CONTENTS, IS_LEAF, SIZE
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     scratch: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@inner
 def draw_rows(rows: np.ndarray, groups: np.ndarray, counts: np.ndarray, sample: Sample) -> np.ndarray:
     """Fills `sample.rows`, thinning the largest groups. Returns the edges between the groups."""
     taken, most = np.empty(len(counts), np.int64), len(sample.rows)
@@ -51,7 +51,7 @@ def draw_rows(rows: np.ndarray, groups: np.ndarray, counts: np.ndarray, sample: 
     return starts
 
 
-@njit(cache=True, nogil=True)
+@inner
 def simulate_sample(
     wiring: np.ndarray, slots: np.ndarray, leaves: Leaves, exam: Exam, sample: Sample, count: int
 ) -> int:
@@ -80,7 +80,7 @@ def simulate_sample(
     return columns * count
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@inner_fastmath
 def add_errors(
     slots: np.ndarray,
     counts: np.ndarray,

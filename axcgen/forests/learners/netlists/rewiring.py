@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from axcgen.forests.compiling import inner
 from axcgen.forests.learners.netlists.input_choice import (
     MOST_NEW_LEAVES,
     Sample,
@@ -34,6 +35,7 @@ from axcgen.forests.learners.netlists.wiring import (
     take_survey,
 )
 
+_NO_SLOT = np.int64(0)  # as a plain 0, it would make Numba compile a function twice
 _FEATURES_TRIED = 4
 _ATTEMPTS = 3  # for each LUT that is inverted
 _GROWING_SHARE = 0.1  # of the attempts
@@ -88,7 +90,7 @@ def anneal(
     take_survey(wiring, outputs, leaves, survey)
     stale, before = np.full(slots, is_new), wiring.copy()
     done = np.zeros(1)
-    done[0] += 25 * propagate(wiring, survey, leaves, exam, values, stale, 0)[1]
+    done[0] += 25 * propagate(wiring, survey, leaves, exam, values, stale, _NO_SLOT)[1]
     rows, wants, groups = (
         np.empty(len(exam.by_row), np.uint32),
         np.empty(len(exam.by_row), np.uint8),
@@ -129,7 +131,7 @@ def anneal(
                             wiring[other, column] = before[other, column]
             if accepted and differs:
                 survey, trial, cost = trial, survey, new_cost
-                done[0] += 25 * propagate(wiring, survey, leaves, exam, values, stale, 0)[1]
+                done[0] += 25 * propagate(wiring, survey, leaves, exam, values, stale, _NO_SLOT)[1]
                 break
     luts = 0.0
     for slot in live(survey):
@@ -137,7 +139,7 @@ def anneal(
     return luts, wrong_rows(outputs, exam, values), done[0] * _NANOSECONDS_A_STEP
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _cost(wiring: np.ndarray, survey: Survey, leaves: Leaves) -> float:
     total = 0.0
     for slot in live(survey):
@@ -146,7 +148,7 @@ def _cost(wiring: np.ndarray, survey: Survey, leaves: Leaves) -> float:
     return total
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _usable_inputs(wiring: np.ndarray, survey: Survey, slot: int, most_levels: int) -> np.ndarray:
     """The live slots that don't depend on `slot`, and would not make the netlist too deep."""
     distance, usable, count = np.zeros(len(wiring), np.int64), np.empty(survey.order[0], np.int64), 0
@@ -164,7 +166,7 @@ def _usable_inputs(wiring: np.ndarray, survey: Survey, slot: int, most_levels: i
     return usable[:count]
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _inputs_to_keep(wiring: np.ndarray, slot: int, terms: Terms, inputs: np.ndarray) -> tuple[int, int]:
     """Returns how many of `inputs` it filled, and one that was dropped, or 0."""
     size, move = wiring[slot, SIZE], np.random.random()
@@ -194,7 +196,7 @@ def _inputs_to_keep(wiring: np.ndarray, slot: int, terms: Terms, inputs: np.ndar
     return size, gone
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _reading_costs(
     wiring: np.ndarray, survey: Survey, leaves: Leaves, slot: int, kept: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -224,7 +226,7 @@ def _reading_costs(
     return costs, change
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _propose(
     wiring: np.ndarray,
     survey: Survey,
@@ -293,7 +295,7 @@ def _propose(
         size, change = size + 1, change + costs[choice]
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _try_leaves(
     wiring: np.ndarray, survey: Survey, leaves: Leaves, costs: np.ndarray, offered: np.ndarray
 ) -> int:
@@ -317,7 +319,7 @@ def _try_leaves(
     return count
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _add_input(
     wiring: np.ndarray, leaves: Leaves, exam: Exam, values: Values, cares: _Cares, slot: int, place: int
 ) -> None:
@@ -333,7 +335,7 @@ def _add_input(
             groups[at] |= bit * (column[rows[at]] & mask >= lowest)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _contents(counts: np.ndarray, size: int) -> int:
     """Each entry is what most of its rows want. One that they leave open follows its neighbours."""
     leaning, contents = np.empty(1 << size), 0
@@ -350,7 +352,7 @@ def _contents(counts: np.ndarray, size: int) -> int:
     return contents
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _rewire(
     netlist: Netlist,
     leaves: Leaves,

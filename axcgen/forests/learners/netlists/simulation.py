@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from axcgen.forests.compiling import inner
 from axcgen.forests.learners.netlists.leaves import Leaves
 from axcgen.forests.learners.netlists.wiring import CONTENTS, IS_LEAF, SIZE, Survey, live
 from axcgen.forests.vectors import LANES, any_set, count_ones, filled, load, store, where_at_least
@@ -41,7 +42,7 @@ def _quarter(scratch: np.ndarray, contents: int, c: Any, d: Any) -> Any:
     return _choose(d, _choose(c, load(scratch, contents >> 12 & 15), load(scratch, contents >> 8 & 15)), low)
 
 
-@njit(cache=True, nogil=True)
+@inner
 def look_up(words: np.ndarray, blocks: int, block: int, line: np.ndarray, scratch: np.ndarray) -> Any:
     """A LUT's output on one block. `scratch` gets all 16 functions of its first two inputs."""
     a, b = load(words, line[0] * blocks + block), load(words, line[1] * blocks + block)
@@ -62,7 +63,7 @@ def look_up(words: np.ndarray, blocks: int, block: int, line: np.ndarray, scratc
     return result
 
 
-@njit(cache=True, nogil=True)
+@inner
 def propagate(
     wiring: np.ndarray,
     survey: Survey,
@@ -115,7 +116,7 @@ def _wrong_in(word: int, outputs: np.ndarray, words: np.ndarray, label_bits: np.
     return wrong
 
 
-@njit(cache=True, nogil=True)
+@inner
 def wrong_rows(outputs: np.ndarray, exam: Exam, values: Values) -> int:
     total = 0
     for word in range(values.words.shape[1]):
@@ -123,7 +124,7 @@ def wrong_rows(outputs: np.ndarray, exam: Exam, values: Values) -> int:
     return total
 
 
-@njit(cache=True, nogil=True)
+@inner
 def rows_that_care(
     slot: int,
     outputs: np.ndarray,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from axcgen.forests.compiling import inner
 from axcgen.forests.learners.netlists.leaves import Leaves
 
 MOST_INPUTS = 6
@@ -79,7 +80,7 @@ def skips_a_high_bit(read: np.uint64, every_bit: np.uint64) -> bool:
     return read != 0 and read | (read - np.uint64(1)) != every_bit
 
 
-@njit(cache=True, nogil=True)
+@inner
 def set_lut(wiring: np.ndarray, slot: int, inputs: np.ndarray, size: int, contents: int) -> None:
     """Leaves out the inputs that `contents` doesn't depend on."""
     for place in range(size):
