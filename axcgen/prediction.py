@@ -57,22 +57,3 @@ def predict(
     if scores or not design.classes:
         return results
     return np.array(samples.spelling_of(design.classes))[results.argmax(axis=1)]
-
-
-def likelihoods(design: Any, scores: np.ndarray) -> np.ndarray:
-    """The class probabilities that a forest's or a network's integer scores stand for."""
-    if design.kind == "forest":
-        return design.likelihoods(scores)
-    from scipy.special import softmax
-
-    return softmax(scores * design.logit_step, 1)
-
-
-def layer_outputs(network: Any, codes: np.ndarray) -> dict[str, np.ndarray]:
-    """By name, what each layer of a network writes."""
-    from axcgen.networks.emulator.cpu import apply_layer
-
-    tensors = [codes]
-    for layer in network.layers:
-        tensors.append(apply_layer(layer, *(tensors[index] for index in layer.inputs)))
-    return {layer.name: tensor for layer, tensor in zip(network.layers, tensors[1:], strict=True)}

@@ -4,6 +4,7 @@ sees, in LUTs of the bare core under one fixed Yosys flow. The paper's method is
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -57,6 +58,7 @@ def compete(parts, trees, floor, method, seed, folder):
     subprocess.run(
         command + [f"--{name}={value}" for name, value in options.items()],
         cwd=folder,
+        env=os.environ | {"AXCGEN_CACHE": str(folder / "cache")},
         check=True,
         capture_output=True,
     )

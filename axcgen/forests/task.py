@@ -69,7 +69,9 @@ def prepare(
         from axcgen.forests.learners.effort import plan_effort
 
         assert isinstance(space, DefaultSpace)
-        learning, refitting = plan_effort(options, journal, deadline, refits=test is not None)
+        learning, refitting = plan_effort(
+            options, journal, deadline, fit_rows.codes.size, refits=test is not None
+        )
         distiller = Distiller(exact, fit_rows, search_rows, options)
         with progress("Distilling small circuits") as report:
             learned = {

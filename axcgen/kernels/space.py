@@ -44,7 +44,7 @@ class KernelSpace:
     def __init__(
         self, approximator: Approximator, paper: bool, within_reach: Callable[[KernelDesign], bool]
     ) -> None:
-        self._approximator, self._paper, self._within_reach = approximator, paper, within_reach
+        self._approximator, self._within_reach = approximator, within_reach
         self._groups = [each for each in _groups(approximator) if not (paper and each.role == "columns")]
         self.upper = np.array([*(each.most_bits * each.steps for each in self._groups), not paper], np.int64)
 

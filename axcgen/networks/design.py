@@ -88,6 +88,21 @@ class Network:
 
         return logits(self, codes, jobs, device)
 
+    def likelihoods(self, scores: np.ndarray) -> np.ndarray:
+        """The class probabilities that `scores` stand for."""
+        from scipy.special import softmax
+
+        return softmax(scores * self.logit_step, 1)
+
+    def layer_outputs(self, codes: np.ndarray) -> dict[str, np.ndarray]:
+        """By name, what each layer writes."""
+        from axcgen.networks.emulator.cpu import apply_layer
+
+        tensors = [codes]
+        for layer in self.layers:
+            tensors.append(apply_layer(layer, *(tensors[index] for index in layer.inputs)))
+        return {layer.name: tensor for layer, tensor in zip(self.layers, tensors[1:], strict=True)}
+
     def beats(self, codes: np.ndarray) -> np.ndarray:
         return codes.reshape(-1, self.input.shape[2]).view(np.uint8)
 

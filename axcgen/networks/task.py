@@ -7,7 +7,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from axcgen.data.samples import Label, Samples, label_positions
 from axcgen.data.splits import hold_out, split_off
@@ -72,7 +71,7 @@ def prepare(
         search=search_rows,
         heldout=heldout_rows,
         scorer=partial(NetworkScorer, exact, device=options.device),
-        likelihoods=softmax(logits * exact.logit_step, 1),
+        likelihoods=exact.likelihoods(logits),
         population=25,
         generations=31,
         facts=facts,

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from axcgen.prediction import layer_outputs, likelihoods
 from axcgen.run import Run
 
 
@@ -84,12 +83,12 @@ def layer_rows(run: Run) -> dict[str, list[LayerRow]]:
     """By point, for each layer that multiplies. Errors are measured on the samples that the run keeps."""
     if "layers" not in run.front[-1]:
         return {}
-    exact = run.design("exact")
-    expected, exact_energies = layer_outputs(exact, run.stimulus), _energies(exact, run.front[-1])
+    exact: Any = run.design("exact")
+    expected, exact_energies = exact.layer_outputs(run.stimulus), _energies(exact, run.front[-1])
     rows: dict[str, list[LayerRow]] = {}
     for point in run.front:
-        design = run.design(point["id"])
-        outputs, energies = layer_outputs(design, run.stimulus), _energies(design, point)
+        design: Any = run.design(point["id"])
+        outputs, energies = design.layer_outputs(run.stimulus), _energies(design, point)
         shares = 100 * np.stack([exact_energies, energies], 1) / exact_energies.sum()
         rows[point["id"]] = [
             LayerRow(
@@ -116,11 +115,13 @@ def unexplained(exact: np.ndarray, approximate: np.ndarray) -> float:
 def perturbations(run: Run) -> dict[str, np.ndarray]:
     """By approximate point, each sample's mean absolute change in the class probabilities."""
     scores = run.evidence["scores"]
-    exact = likelihoods(run.design("exact"), scores["exact"])
-    return {
-        point["id"]: np.abs(likelihoods(run.design(point["id"]), scores[point["id"]]) - exact).mean(1)
-        for point in run.front[:-1]
-    }
+
+    def likelihoods(name: str) -> np.ndarray:
+        design: Any = run.design(name)
+        return design.likelihoods(scores[name])
+
+    exact = likelihoods("exact")
+    return {point["id"]: np.abs(likelihoods(point["id"]) - exact).mean(1) for point in run.front[:-1]}
 
 
 def _energies(network: Any, point: dict[str, Any]) -> np.ndarray:

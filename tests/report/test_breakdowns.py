@@ -5,7 +5,6 @@ import pytest
 
 from axcgen import open_run
 from axcgen.forests.design import Tables
-from axcgen.prediction import layer_outputs
 from axcgen.report.breakdowns import feature_rows, layer_rows, perturbations, unexplained
 
 
@@ -55,5 +54,5 @@ def test_layers_add_up_to_the_fronts_energy(network_run):
 
 def test_layer_outputs_equal_the_reference(network_run):
     design, codes = network_run.design("p01"), network_run.stimulus[:2]
-    for ours, reference in zip(layer_outputs(design, codes).values(), design.tensors(codes)[1:], strict=True):
+    for ours, reference in zip(design.layer_outputs(codes).values(), design.tensors(codes)[1:], strict=True):
         np.testing.assert_array_equal(ours, reference)

@@ -63,7 +63,8 @@ def test_every_figure_is_true_on_all_rows(method, estimator):
 def test_seed_fixes_the_front_whatever_the_jobs(task):
     three = replace(OPTIONS, jobs=3)
     assert finish(make_task(three), three).points == finish(task).points
-    assert finish(task, replace(OPTIONS, seed=1)).points != finish(task).points
+    other = replace(OPTIONS, seed=1)
+    assert finish(make_task(other), other).points != finish(task).points
 
 
 def test_heldout_rows_neither_steer_nor_filter():

@@ -83,9 +83,11 @@ class Distiller:
         return [stage.forest for _, stage in sorted(found, key=lambda entry: -entry[1].luts)]
 
     def refit(self, forests: list[Forest], effort: Effort) -> list[Forest]:
-        """Anneals those that are distilled on the search rows too. None grows."""
+        """Anneals those that are distilled on the search rows too."""
         effort.begin()
         places = [at for at, forest in enumerate(forests) if forest.tables is not None]
+        if not places:
+            return forests
         origins = {at: self._origins[storage.digest(forests[at])] for at in places}
         kinds = {real_only for real_only, _ in origins.values()}
         fit, search = self._fit, self._search
@@ -101,16 +103,12 @@ class Distiller:
         def refit_one(at: int, allowance: Allowance) -> Forest:
             descent = descents[origins[at][0]]
             stage = descent.stage_of(forests[at], origins[at][1])
-            return descent.stage_of(
-                descent.move(stage, stage.luts, allowance, effort.seed_for(at))[0].forest
-            ).forest
+            end, _ = descent.move(stage, stage.luts, allowance, effort.seed_for(at))
+            return descent.stage_of(end.forest).forest
 
-        refitted = (
-            effort.side_by_side(1 - _REFIT_TEACHING, 0, [partial(refit_one, at) for at in places])
-            if places
-            else []
-        )
-        return [dict(zip(places, refitted, strict=True)).get(at, forest) for at, forest in enumerate(forests)]
+        refitted = effort.side_by_side(1 - _REFIT_TEACHING, 0, [partial(refit_one, at) for at in places])
+        by_place = dict(zip(places, refitted, strict=True))
+        return [by_place.get(at, forest) for at, forest in enumerate(forests)]
 
     def _descent(self, lessons: Lessons) -> Descent:
         exam = lessons.exam(np.random.default_rng(self._options.seed))

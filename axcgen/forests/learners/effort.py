@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 # The learners count their work in nanoseconds of a typical core.
 WORK_A_SECOND = 1e9
-_DEFAULT_SECONDS = 25.0
+# Without a budget: a second for so many values of the rows, within these limits.
+_VALUES_A_SECOND, _DEFAULT_SECONDS = 2500, (5.0, 25.0)
 _FULL_EFFORT_GENERATIONS = 100
 # Of a budget, Yosys and the search keep these seconds and this share of the rest; or of a short one, half.
 _RESERVED_SECONDS, _RESERVED_SHARE = 30.0, 0.15
@@ -96,10 +97,10 @@ class Effort:
 
 
 def plan_effort(
-    options: ExploreOptions, journal: Journal, deadline: float | None, refits: bool
+    options: ExploreOptions, journal: Journal, deadline: float | None, values: int, refits: bool
 ) -> tuple[Effort, Effort | None]:
     """For distilling, and for refitting the front. Few `generations` ask for a quick run."""
-    seconds = _DEFAULT_SECONDS
+    seconds = float(np.clip(values / _VALUES_A_SECOND, *_DEFAULT_SECONDS))
     if deadline is not None:
         left = max(deadline - time.time(), 0.1)
         seconds = max((left - _RESERVED_SECONDS) * (1 - _RESERVED_SHARE), left / 2)
