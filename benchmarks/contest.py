@@ -34,7 +34,7 @@ KNOWN = {
 }
 TITLES = {"best": "axcgen", "paper": "The paper's method"}
 # The contest's flow takes minutes for more; such a point shows the front's own count.
-MOST_LUTS_TO_RECOUNT = 4000
+MOST_LUTS_TO_RECOUNT = 1500
 
 
 def parts_of(name):

@@ -74,11 +74,12 @@ def prepare(
         )
         distiller = Distiller(exact, fit_rows, search_rows, options)
         with progress("Distilling small circuits") as report:
-            learned = {
-                "space": space.with_distilled(distiller.distil(learning, report)),
-                "is_finalist": _has_tables,
-                "best_answers": distiller.taught_answers,
-            }
+            distilled = distiller.distil(learning, report)
+        learned = {
+            "space": space.with_distilled([stage.forest for stage in distilled]),
+            "training_errors": {space.identity(stage.forest): 100 * stage.error for stage in distilled},
+            "best_answers": distiller.taught_answers,
+        }
         if refitting is None:
             return learned
         return learned | {
@@ -108,10 +109,6 @@ def prepare(
         else max(1 / (1 + len(search) / _ROWS_FOR_EQUAL_SAY), 0.3),
         learn=learn if distils else None,
     )
-
-
-def _has_tables(forest: Forest) -> bool:
-    return forest.tables is not None
 
 
 def _has_gaps(forest: Forest, keys: np.ndarray) -> np.ndarray:

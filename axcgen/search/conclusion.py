@@ -8,7 +8,7 @@ import numpy as np
 from axcgen.design import Design
 from axcgen.options import core_count
 from axcgen.progress import progress
-from axcgen.search.fronts import choose_points, non_dominated
+from axcgen.search.fronts import choose_points, non_dominated, steadied
 from axcgen.search.heldout import heldout_figures
 from axcgen.search.loop import Search
 from axcgen.search.ranking import impurity
@@ -35,7 +35,9 @@ class Conclusion:
 def conclude(search: Search) -> Conclusion:
     task, archive, costs = search.task, search.archive, search.costs
     trusted = archive.entries[archive.trusted()]
-    chosen = choose_points(trusted["cost"], trusted["steering"], trusted["loss"], costs.estimate(task.exact))
+    errors = [task.training_errors.get(archive.identities[index], np.nan) for index in archive.trusted()]
+    outlook = steadied(trusted["steering"], np.array(errors))
+    chosen = choose_points(trusted["cost"], outlook, trusted["loss"], costs.estimate(task.exact))
     indices = archive.trusted()[chosen].tolist()
     names = [*(archive.identities[index] for index in indices), "exact"]
     losses = np.append(trusted["loss"][chosen], 0.0)

@@ -7,6 +7,7 @@ _MOST_CONSIDERED = 1200
 # The front's slope at a cost is taken from this far on either side, in its logarithm.
 _SLOPE_REACH = 0.4
 _GAP_WEIGHT = 3.0
+_LOSS_A_TRAINING_ERROR, _TRUST_IN_TRAINING = 0.8, 0.8
 
 
 def non_dominated(cost: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -21,6 +22,19 @@ def non_dominated(cost: np.ndarray, loss: np.ndarray) -> np.ndarray:
 def coverage(a: np.ndarray, b: np.ndarray) -> float:
     """C(A, B): the share of B's points, rows of (cost, loss), that a point of A equals or dominates."""
     return float((a[:, None] <= b[None]).all(axis=2).any(axis=0).mean())
+
+
+def steadied(steering: np.ndarray, training_errors: np.ndarray) -> np.ndarray:
+    """Where a design has a training error, that mostly replaces its steering, at the same mean level.
+
+    On few rows a small design can look as good as a large one, which would then be left off the front.
+    """
+    learned = ~np.isnan(training_errors)
+    if not learned.any():
+        return steering
+    expected = _LOSS_A_TRAINING_ERROR * training_errors
+    expected += np.median((steering - expected)[learned])
+    return np.where(learned, steering + _TRUST_IN_TRAINING * (expected - steering), steering)
 
 
 def choose_points(cost: np.ndarray, steering: np.ndarray, loss: np.ndarray, exact_cost: float) -> np.ndarray:

@@ -47,7 +47,7 @@ class Scoring:
             identity = space.identity(design)
             if identity not in known and made.setdefault(identity, design) is design:
                 terms = self._task.pricing.terms(design)
-                if self._task.is_finalist and self._task.is_finalist(design):
+                if identity in self._task.training_errors:
                     made[identity] = terms, self.estimator.confirm(Trial(design))
                 else:
                     made[identity] = (

@@ -98,8 +98,9 @@ class Task:
     # The long part of the preparation, which gives new values for fields of this task. It keeps what it
     # learns in the journal, and heeds the whole command's deadline if there is one.
     learn: Callable[[Journal, float | None], dict[str, Any]] | None = None
-    # Whether a design is scored on all rows at once, and so may be chosen though luck puts another ahead.
-    is_finalist: Callable[[Any], bool] | None = None
+    # By identity, the error in percent of designs that were learned on the same very many rows, which luck
+    # hardly moves. They are scored on all search rows at once, and ranked among themselves mostly by this.
+    training_errors: dict[str, float] = field(default_factory=dict)
     # Trains the front's designs further, on the search rows too; those that it leaves alone are the same
     # objects. A budget sets `refit_seconds` aside for it.
     refit: Callable[[list[Any]], list[Any]] | None = None

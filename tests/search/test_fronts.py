@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from axcgen.search.costs import refit
-from axcgen.search.fronts import MOST_POINTS, choose_points, coverage, non_dominated
+from axcgen.search.fronts import MOST_POINTS, choose_points, coverage, non_dominated, steadied
 from axcgen.search.heldout import heldout_figures
 
 
@@ -36,6 +36,13 @@ def test_chosen_points_improve_and_crowd_where_the_front_is_steep(seed):
 def test_lucky_point_does_not_hide_the_dearer_ones():
     cost, steering = np.array([10.0, 11, 30, 90]), np.array([3, 2.9, 1, 0.2])
     assert choose_points(cost, steering, np.array([2, -1, 0.5, 0]), 100).tolist() == [0, 2, 3]
+
+
+def test_training_errors_keep_dear_points_that_luck_would_hide():
+    cost, errors = np.array([10.0, 20, 20.5, 40, 80]), np.array([6, 4, 4, 2.5, 1.5])
+    loss = np.array([2, -1, 1.5, 0.6, 0.3])
+    assert choose_points(cost, loss, loss, 1000).tolist() == [0, 1]
+    assert choose_points(cost, steadied(loss, errors), loss, 1000).tolist() == [0, 2, 3, 4]
 
 
 def test_measurements_correct_the_weights():

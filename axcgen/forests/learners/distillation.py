@@ -11,7 +11,7 @@ from axcgen.forests.design import Forest
 from axcgen.forests.learners.cuts import Cuts
 from axcgen.forests.learners.effort import WORK_A_SECOND, Allowance, Effort
 from axcgen.forests.learners.lessons import Lessons, real_lessons, with_made_up_rows
-from axcgen.forests.learners.netlists.descent import Descent
+from axcgen.forests.learners.netlists.descent import Descent, Stage
 from axcgen.forests.learners.race import Race
 from axcgen.forests.learners.single_tree import learn_tree
 from axcgen.forests.learners.table_sums import learn_table_sums
@@ -24,7 +24,7 @@ _TEACHING, _STARTING, _RACING = 0.14, 0.12, 0.74
 _REFIT_TEACHING = 0.4
 _ROWS_TO_START, _MOST_ROWS_JUDGED = 50_000, 30_000
 # With less effort, a sum would not get far enough to be worth compiling its learner.
-_SECONDS_FOR_SUMS = 12
+_SECONDS_FOR_SUMS = 4
 
 
 class Distiller:
@@ -44,10 +44,10 @@ class Distiller:
         self._shares = np.ones(0)
         # The teacher's answers for the search rows, unless those are too many for luck to matter.
         self.taught_answers: np.ndarray | None = None
-        # By digest: whether a netlist knows only the real rows, and the price that it was found at.
-        self._origins: dict[str, tuple[bool, float]] = {}
+        self._real_only = False
+        self._prices: dict[str, float] = {}  # by digest
 
-    def distil(self, effort: Effort, report: Callable[[float], None]) -> list[Forest]:
+    def distil(self, effort: Effort, report: Callable[[float], None]) -> list[Stage]:
         """Dearest first."""
         effort.begin()
         lessons, teacher = with_made_up_rows(
@@ -78,9 +78,10 @@ class Distiller:
         )
         report(_TEACHING + _STARTING)
         entrants = [(learners[lane][0], forest) for lane, forests in enumerate(starts) for forest in forests]
-        found = Race(descents, self._loss_of, effort, _RACING).run(entrants, self._options.max_loss, report)
-        self._origins = {storage.digest(stage.forest): (real_only, stage.price) for real_only, stage in found}
-        return [stage.forest for _, stage in sorted(found, key=lambda entry: -entry[1].luts)]
+        race = Race(descents, self._loss_of, effort, _RACING)
+        self._real_only, found = race.run(entrants, self._options.max_loss, report)
+        self._prices = {storage.digest(stage.forest): stage.price for stage in found}
+        return sorted(found, key=lambda stage: -stage.luts)
 
     def refit(self, forests: list[Forest], effort: Effort) -> list[Forest]:
         """Anneals those that are distilled on the search rows too."""
@@ -88,21 +89,16 @@ class Distiller:
         places = [at for at, forest in enumerate(forests) if forest.tables is not None]
         if not places:
             return forests
-        origins = {at: self._origins[storage.digest(forests[at])] for at in places}
-        kinds = {real_only for real_only, _ in origins.values()}
         fit, search = self._fit, self._search
         both = Rows(np.concatenate([fit.codes, search.codes]), np.concatenate([fit.labels, search.labels]))
-        lessons = {True: real_lessons(self._exact, both, self._options)}
-        if False in kinds:
+        lessons = real_lessons(self._exact, both, self._options)
+        if not self._real_only:
             seconds = _REFIT_TEACHING * effort.seconds
-            lessons[False], _ = with_made_up_rows(
-                self._exact, lessons[True], self._shares, seconds, self._options
-            )
-        descents = {kind: self._descent(lessons[kind]) for kind in kinds}
+            lessons, _ = with_made_up_rows(self._exact, lessons, self._shares, seconds, self._options)
+        descent = self._descent(lessons)
 
         def refit_one(at: int, allowance: Allowance) -> Forest:
-            descent = descents[origins[at][0]]
-            stage = descent.stage_of(forests[at], origins[at][1])
+            stage = descent.stage_of(forests[at], self._prices[storage.digest(forests[at])])
             end, _ = descent.move(stage, stage.luts, allowance, effort.seed_for(at))
             return descent.stage_of(end.forest).forest
 

@@ -21,9 +21,9 @@ WORK_A_SECOND = 1e9
 # Without a budget: a second for so many values of the rows, within these limits.
 _VALUES_A_SECOND, _DEFAULT_SECONDS = 2500, (5.0, 25.0)
 _FULL_EFFORT_GENERATIONS = 100
-# Of a budget, Yosys and the search keep these seconds and this share of the rest; or of a short one, half.
-_RESERVED_SECONDS, _RESERVED_SHARE = 30.0, 0.15
-_REFITTING_SHARE = 0.25
+# Of a budget, Yosys and the search keep these seconds and this share of the rest, or at most a third.
+_RESERVED_SECONDS, _RESERVED_SHARE = 30.0, 0.08
+_REFITTING_SHARE, _SECONDS_FOR_REFITTING = 0.25, 30.0
 _MOST_LANES = 16
 _RECORDING = threading.Lock()
 
@@ -103,8 +103,10 @@ def plan_effort(
     seconds = float(np.clip(values / _VALUES_A_SECOND, *_DEFAULT_SECONDS))
     if deadline is not None:
         left = max(deadline - time.time(), 0.1)
-        seconds = max((left - _RESERVED_SECONDS) * (1 - _RESERVED_SHARE), left / 2)
+        seconds = max((left - _RESERVED_SECONDS) * (1 - _RESERVED_SHARE), left * 2 / 3)
     seconds *= min(1.0, (options.generations or _FULL_EFFORT_GENERATIONS) / _FULL_EFFORT_GENERATIONS)
+    # With little time, teaching twice would take more than the further rows give.
+    refits &= deadline is None or seconds >= _SECONDS_FOR_REFITTING
     later = _REFITTING_SHARE * seconds * refits
     settings = (deadline is not None, core_count(options.jobs), journal, options.seed)
     return Effort(seconds - later, *settings), Effort(later, *settings) if refits else None

@@ -10,15 +10,15 @@ from axcgen.forests.design import Forest
 from axcgen.forests.learners.effort import Allowance, Effort
 from axcgen.forests.learners.netlists.descent import FIRST_PRICE, Descent, Stage, best_of
 
-# Shares of a race's effort: to settle at a fixed price, to descend, and to go on to the largest loss allowed.
-_SETTLING, _DESCENDING, _TAIL = 0.24, 0.72, 0.04
-_STEPS, _TAIL_STEPS = 16, 6
+# Shares of a race's effort: to settle at a fixed price, grow, descend, and go on to the largest loss allowed.
+_SETTLING, _GROWING, _DESCENDING, _TAIL = 0.24, 0.08, 0.64, 0.04
+_STEPS, _TAIL_STEPS = 14, 6
 # In points: no user asks for less loss than the first, and the slow descent ends at the second, or so
 # far past the least loss that it has seen.
 _BEST_LOSS, _WORST_LOSS = -1.0, 1.5
 # As a rule of thumb, a point of accuracy multiplies a netlist's size by this.
 _SIZE_A_POINT = 1.8
-_LARGEST_STEP = 1.3
+_LARGEST_STEP, _GROWTH = 1.3, 1.8
 # A lane that is this much larger than the best, at equal accuracy, is replaced. The margin shrinks to none.
 _FIRST_MARGIN = 1.3
 # A netlist that knows only the real rows must be clearly better, since its loss is the more a matter of luck.
@@ -38,14 +38,17 @@ class Race:
         """`descents` has one for the real rows only, and one for all. The race has `share` of the effort."""
         self._descents, self._loss_of, self._effort, self._share = descents, loss_of, effort, share
         self._left, self._steps = 1.0, 0
-        self._passed: dict[bool, list[list[Stage]]] = {False: [], True: []}
+        self._passed: dict[bool, list[list[Stage]]] = {False: [[], []], True: [[], []]}
 
     def run(
         self, starts: list[tuple[bool, Forest]], max_loss: float, report: Callable[[float], None]
-    ) -> list[tuple[bool, Stage]]:
-        """The best of each size, with whether it knows only the real rows."""
+    ) -> tuple[bool, list[Stage]]:
+        """Whether the winners know only the real rows, and the best of them at each size."""
         lanes = [Lane(kind, self._descents[kind].stage_of(forest), 0.0) for kind, forest in starts]
         lanes = _leaders(self._step(lanes, lambda _: None, _SETTLING), self._effort.width, _FIRST_MARGIN)
+        grown = self._step(lanes, lambda lane: lane.stage.luts * _GROWTH, _GROWING)
+        # Larger netlists serve the front's dear end, but the descent needs them only if it loses much.
+        lanes = [big if lane.loss > _WORST_LOSS / 3 else lane for lane, big in zip(lanes, grown, strict=True)]
         last_loss = np.inf
         for step in range(_STEPS):
             last_loss = max(min(last_loss, min(lane.loss for lane in lanes) + _WORST_LOSS), _WORST_LOSS)
@@ -56,13 +59,11 @@ class Race:
             if all(lane.loss > max_loss or lane.stage.luts < 2 for lane in lanes):
                 break
             lanes = self._step(lanes, lambda lane: lane.stage.luts / _LARGEST_STEP, _TAIL / _TAIL_STEPS)
+        real_only = lanes[0].real_only
         # Each lane keeps its own best, so that the search rows have more than one to choose from.
-        return [
-            (kind, self._descents[kind].stage_of(stage.forest, stage.price))
-            for kind, by_lane in self._passed.items()
-            for passed in by_lane
-            for stage in best_of(passed)
-        ]
+        kept = [stage for passed in self._passed[real_only] for stage in best_of(passed)]
+        remap = self._descents[real_only].stage_of
+        return real_only, [remap(stage.forest, stage.price)._replace(error=stage.error) for stage in kept]
 
     def _step(self, lanes: list[Lane], goal_of: Callable[[Lane], float | None], share: float) -> list[Lane]:
         self._left, self._steps = self._left - share, self._steps + 1
@@ -84,15 +85,12 @@ class Race:
         results = self._effort.side_by_side(self._share * share, self._share * max(self._left, 0), jobs)
         for at, (lane, best) in enumerate(results):
             by_lane = self._passed[lane.real_only]
-            by_lane += [[] for _ in range(2 - len(by_lane))]
             by_lane[at % 2] += best
         return [lane for lane, _ in results]
 
 
 def _goal(step: int, last_loss: float, lane: Lane) -> float:
     """A size for which the steps that are left would end at `last_loss`."""
-    if step < 2 and lane.loss > (step + 0.2) * _WORST_LOSS / 2:
-        return lane.stage.luts * _LARGEST_STEP
     # Early steps are the larger, since it is worse never to arrive than to arrive too soon.
     haste = 1.8 - 0.8 * step / _STEPS
     ratio = _SIZE_A_POINT ** (haste * max(last_loss - lane.loss, 0) / (_STEPS - step))

@@ -13,7 +13,7 @@ _MOST_BINS = 48
 _FIRST_TABLES = 4
 # The shares of the work for each size.
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.4, 0.4)
-_MOST_TABLES = 1000
+_MOST_TABLES, _KEPT = 1000, 3
 # Annealing the netlist wins back about this many points.
 _SLACK = 0.8
 _WORTH_DOUBLING = 0.4  # points
@@ -46,12 +46,13 @@ def learn_table_sums(
         student.fit(work * share)
         forests.append(student.as_forest(template, cuts))
         losses.append(loss_of(forests[-1]))
-        if losses[-1] <= _SLACK or losses[-1] > losses[-2] - _WORTH_DOUBLING:
+        # One size past good enough, for those who allow less loss, and since the judging rows may be lucky.
+        if len(forests) >= _KEPT and (losses[-2] <= _SLACK or losses[-1] > losses[-2] - _WORTH_DOUBLING):
             break
         if student.work > work or 2 * len(student) > _MOST_TABLES:
             break
         student.double()
-    return tuple(forests[-3:])
+    return tuple(forests[-_KEPT:])
 
 
 def _binned(lessons: Lessons, cuts: Cuts, lut_inputs: int) -> Binned:

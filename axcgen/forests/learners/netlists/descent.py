@@ -16,14 +16,14 @@ from axcgen.forests.vectors import LANES, aligned
 from axcgen.search.task import Rows
 
 # A LUT's price, times the number of LUTs, as a share of the rows: where a descent starts, and its limits.
-FIRST_PRICE, _LOWEST_PRICE, _HIGHEST_PRICE = 0.025, 0.005, 3.0
+FIRST_PRICE, _LOWEST_PRICE, _HIGHEST_PRICE = 0.025, 0.004, 3.0
 # The price follows the size's excess over its goal, in logarithms: so much at once, up to a limit, and
 # so much for good in each round. Steering that swings more does harm.
 _PUSH, _LARGEST_PUSH, _DRIFT, _LARGEST_DRIFT = 3.0, 0.6, 0.4, 0.08
 _LONGEST_ROUND, _FEWEST_ROUNDS = 0.05, 25
 _HEAT = 0.04  # in LUTs
 _MOST_LEVELS = 16  # of six-input LUTs
-_SPACING = 1.025  # of the sizes that are kept
+_SPACING = 1.02  # of the sizes that are kept
 
 
 class Stage(NamedTuple):
