@@ -1,6 +1,7 @@
 """The comparison of Barbareschi and Barone: their method with ranked rows, against scoring on all rows.
 
-Each case has the paper's population and generations. With `--default`, the default method runs too.
+Each case has the paper's population and generations. The `search` table leaves Yosys out, so both fronts are
+priced by one cost model. The `commands` table times whole runs of the paper's method and of the default.
 """
 
 import argparse
@@ -8,10 +9,12 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import axcgen
+from axcgen.report.wording import cost_text
 from axcgen.search.fronts import coverage
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -32,57 +35,76 @@ CASES = {
 }
 
 
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*titles):
+    row(*titles)
+    row(*["---"] * len(titles))
+
+
 def explore(case, **options):
-    """The run, and its seconds."""
     inputs, population, generations, _ = CASES[case]
-    started = time.time()
-    run = axcgen.explore(**inputs, **{"population": population, "generations": generations} | options)
-    return run, time.time() - started
+    return axcgen.explore(**inputs, **{"population": population, "generations": generations} | options)
 
 
 def front_of(run):
     return np.array([(point["cost"], point["loss"]) for point in run.front if not point["exact"]])
 
 
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+def search(cases):
+    titles = ["Case", "Rows", "Scored by an estimate", "With confirmation", "In the paper"]
+    titles += [
+        "Estimate's error, mean and worst",
+        "Ranked, s",
+        "Full, s",
+        "C(ranked, full)",
+        "C(full, ranked)",
+    ]
+    header(*titles)
+    for case in cases:
+        with mock.patch("axcgen.forests.task.yosys_measure", return_value=None):
+            ranked, full = (explore(case, method="paper", estimator=name) for name in ("ranked", "full"))
+        figures, (estimated, loss, rows) = ranked.summary["search"], ranked.trace.T
+        confirmed = rows == figures["rows"]
+        errors, a, b = np.abs(estimated - loss)[confirmed], front_of(ranked), front_of(full)
+        row(
+            case,
+            f"{figures['rows']:,}",
+            f"1 in {figures['rows'] / rows[~confirmed].mean():.1f}",
+            f"1 in {figures['rows'] / rows.mean():.1f}",
+            f"1 in {CASES[case][3]}",
+            f"{errors.mean():.2f}, {errors.max():.2f}",
+            *(f"{run.summary['search']['seconds']:.2f}" for run in (ranked, full)),
+            f"{coverage(a, b):.2f}",
+            f"{coverage(b, a):.2f}",
+        )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES)[:4], help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--ranked-only", action="store_true", help="leave out the runs on all rows")
-    parser.add_argument("--default", action="store_true")
-    arguments = parser.parse_args()
-    titles = ["Case", "Rows scored", "Saving", "In the paper", "Estimate's error, mean and worst"]
-    titles += ["Search, s", "Whole command, s", "Cost at loss:1", "Search on all rows, s"]
-    titles += ["C(ranked, full)", "C(full, ranked)", "Default: cost at loss:1", "Default: whole command, s"]
-    row(*titles)
-    row(*["---"] * len(titles))
-    for case in arguments.cases:
-        ranked, seconds = explore(case, method="paper")
-        search = ranked.summary["search"]
-        estimated, loss, _ = ranked.trace[ranked.trace[:, 2] == search["rows"]].T
-        errors = np.abs(estimated - loss)
-        cells = [case, f"{search['rows_per_candidate']:,.0f} of {search['rows']:,}"]
-        cells += [f"{search['rows'] / search['rows_per_candidate']:.1f}x", f"{CASES[case][3]}x"]
-        cells += [f"{errors.mean():.2f}, {errors.max():.2f}", f"{search['seconds']:.2f}", f"{seconds:.0f}"]
-        cells += [f"{ranked.figures('loss:1')['cost']:.5g}", "", "", ""]
-        if not arguments.ranked_only:
-            full, _ = explore(case, method="paper", estimator="full")
-            a, b = front_of(ranked), front_of(full)
-            cells[-3:] = [
-                f"{full.summary['search']['seconds']:.2f}",
-                f"{coverage(a, b):.2f}",
-                f"{coverage(b, a):.2f}",
-            ]
-        if arguments.default:
-            best, seconds = explore(case, population=None, generations=None)
-            cells += [f"{best.figures('loss:1')['cost']:.5g}", f"{seconds:.0f}"]
-        row(*cells)
+def commands(cases):
+    header("Case", "Method", "Cost at loss:1", "Exact", "Cost model's rank correlation", "Seconds")
+    for case in cases:
+        for method, sizes in (("paper", {}), ("best", {"population": None, "generations": None})):
+            started = time.time()
+            run = explore(case, method=method, **sizes)
+            costs = (cost_text(run.figures(point)) for point in ("loss:1", "exact"))
+            correlation = run.summary["search"].get("cost_rank_correlation")
+            row(
+                case,
+                method,
+                *costs,
+                f"{correlation:.3f}" if correlation else "",
+                f"{time.time() - started:.0f}",
+            )
 
 
 if __name__ == "__main__":
-    # An empty cache, so that the first run of each case waits for Yosys as a user would.
+    tables = {"search": search, "commands": commands}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=tables, default="search")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES)[:4])
+    arguments = parser.parse_args()
+    # An empty cache, so that each run waits for Yosys as a user's would.
     with tempfile.TemporaryDirectory() as os.environ["AXCGEN_CACHE"]:
-        main()
+        tables[arguments.table](arguments.cases)

@@ -17,7 +17,7 @@ from axcgen.search.workers import Workers
 from axcgen.storage import digest
 
 # Without a budget, the front's measurements may be expected to take this long, all cores' time added up.
-_MEASURING_SECONDS = 170.0
+_MEASURING_SECONDS = 150.0
 _MOST_IMPURITIES, _MOST_SCORED_ROWS, _MOST_SCORES = 4000, 500, 20_000
 _WRITING_SECONDS = 0.5  # kept back from a budget, to store the run
 

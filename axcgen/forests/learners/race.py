@@ -16,6 +16,8 @@ _STEPS, _TAIL_STEPS = 14, 6
 # In points: no user asks for less loss than the first, and the slow descent ends at the second, or so
 # far past the least loss that it has seen.
 _BEST_LOSS, _WORST_LOSS = -1.0, 1.5
+# Netlists grow for at most so many steps, while they lose more than this and a step gains so much.
+_GROWING_STEPS, _GOOD_LOSS, _WORTH_GROWING = 8, 0.5, 0.15
 # As a rule of thumb, a point of accuracy multiplies a netlist's size by this.
 _SIZE_A_POINT = 1.8
 _LARGEST_STEP, _GROWTH = 1.3, 1.8
@@ -46,13 +48,19 @@ class Race:
         """Whether the winners know only the real rows, and the best of them at each size."""
         lanes = [Lane(kind, self._descents[kind].stage_of(forest), 0.0) for kind, forest in starts]
         lanes = _leaders(self._step(lanes, lambda _: None, _SETTLING), self._effort.width, _FIRST_MARGIN)
-        grown = self._step(lanes, lambda lane: lane.stage.luts * _GROWTH, _GROWING)
+        grown = self._step(lanes, _larger, _GROWING)
         # Larger netlists serve the front's dear end, but the descent needs them only if it loses much.
-        lanes = [big if lane.loss > _WORST_LOSS / 3 else lane for lane, big in zip(lanes, grown, strict=True)]
-        last_loss = np.inf
+        growing, before = _least_loss(lanes) > _GOOD_LOSS, _least_loss(lanes)
+        lanes, last_loss = grown if growing else lanes, np.inf
         for step in range(_STEPS):
-            last_loss = max(min(last_loss, min(lane.loss for lane in lanes) + _WORST_LOSS), _WORST_LOSS)
-            lanes = self._step(lanes, partial(_goal, step, last_loss), _DESCENDING / _STEPS)
+            least = _least_loss(lanes)
+            # A step that gains nothing may be bad luck, as long as much is still lost.
+            pays = least < before - _WORTH_GROWING or least > _WORST_LOSS
+            growing, before = growing and least > _GOOD_LOSS and pays and step < _GROWING_STEPS, least
+            last_loss = max(min(last_loss, least + _WORST_LOSS), _WORST_LOSS)
+            lanes = self._step(
+                lanes, _larger if growing else partial(_goal, step, last_loss), _DESCENDING / _STEPS
+            )
             lanes = _leaders(lanes, len(lanes), _FIRST_MARGIN ** max(1 - 2 * step / _STEPS, 0))
             report(1 - self._share * self._left)
         for _ in range(_TAIL_STEPS):
@@ -87,6 +95,14 @@ class Race:
             by_lane = self._passed[lane.real_only]
             by_lane[at % 2] += best
         return [lane for lane, _ in results]
+
+
+def _least_loss(lanes: list[Lane]) -> float:
+    return min(lane.loss for lane in lanes)
+
+
+def _larger(lane: Lane) -> float:
+    return lane.stage.luts * _GROWTH
 
 
 def _goal(step: int, last_loss: float, lane: Lane) -> float:
