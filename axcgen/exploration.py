@@ -56,8 +56,6 @@ def explore(
     kind = "forest" if loaded is None else loaded.kind
     if X is None and kind != "kernel":
         raise InputError("explore needs DATA: labelled rows to search on")
-    if kind == "kernel":
-        settings.refuse("a kernel", "metric")
 
     def read(source: Any, labels: Any, features: Any) -> Any:
         if source is None:

@@ -49,7 +49,7 @@ class WithinAlpha:
 def prepare(
     model: Kernel, data: Samples | None, train: Samples | None, test: Samples | None, options: ExploreOptions
 ) -> Task:
-    options.refuse("a kernel", "trees", "depth", "keep_structure", "multipliers", "device")
+    options.refuse("a kernel", "trees", "depth", "keep_structure", "multipliers", "device", "metric")
     if options.alpha is None:
         raise InputError("a kernel needs --alpha, the largest error that an output may have")
     trace, alpha = model.trace, math.floor(min(options.alpha, 2**62))

@@ -34,11 +34,12 @@ class Conclusion:
 
 def conclude(search: Search) -> Conclusion:
     task, archive, costs = search.task, search.archive, search.costs
-    trusted = archive.entries[archive.trusted()]
-    errors = [task.training_errors.get(archive.identities[index], np.nan) for index in archive.trusted()]
+    candidates = archive.trusted()
+    trusted = archive.entries[candidates]
+    errors = [task.training_errors.get(archive.identities[index], np.nan) for index in candidates]
     outlook = steadied(trusted["steering"], np.array(errors))
     chosen = choose_points(trusted["cost"], outlook, trusted["loss"], costs.estimate(task.exact))
-    indices = archive.trusted()[chosen].tolist()
+    indices = candidates[chosen].tolist()
     names = [*(archive.identities[index] for index in indices), "exact"]
     losses = np.append(trusted["loss"][chosen], 0.0)
 

@@ -31,6 +31,10 @@ class Trial:
     def rows(self) -> int:
         return self.scored_to - len(self.skipped)
 
+    def figures(self, estimated_loss: float) -> tuple[float, ...]:
+        """In the order of the archive's `FIGURES`."""
+        return estimated_loss, self.loss, self.disagreement, self.excess, self.rows
+
 
 class Estimator:
     """Scores on all rows."""

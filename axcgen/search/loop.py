@@ -119,7 +119,7 @@ class Search:
         estimates = [trial.loss for trial in trials]
 
         def figures(at: int) -> tuple[float, ...]:
-            return estimates[at], trials[at].loss, trials[at].disagreement, trials[at].excess, trials[at].rows
+            return trials[at].figures(estimates[at])
 
         start, terms = len(archive), [candidate.terms for candidate in candidates.values()]
         new = archive.add(list(firsts), genes, terms, list(map(figures, range(len(trials)))))

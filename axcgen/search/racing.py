@@ -67,7 +67,7 @@ class RacingSearch(Search):
             list(firsts),
             genes[list(firsts.values())],
             [candidate.terms for candidate in candidates.values()],
-            [_figures(candidate.trial.loss, candidate.trial) for candidate in candidates.values()],
+            [candidate.trial.figures(candidate.trial.loss) for candidate in candidates.values()],
         )
         archive.front = archive.front_among(np.concatenate([archive.front, new]))
         return firsts, new
@@ -93,7 +93,9 @@ class RacingSearch(Search):
                 break
             genes = archive.entries["genes"][chosen].astype(np.int64)
             trials = self._scoring.confirm(genes, [Trial(None) for _ in chosen])
-            archive.update(chosen, list(map(_figures, archive.entries["estimated_loss"][chosen], trials)))
+            archive.update(
+                chosen, list(map(Trial.figures, trials, archive.entries["estimated_loss"][chosen]))
+            )
             done += len(chosen)
             slowness = max((time.time() - started) / self._spent(done), 1.0)
         archive.front = archive.front_among(archive.trusted())
@@ -148,10 +150,6 @@ class RacingSearch(Search):
         assert self.options.budget is not None
         wanted = self._confirming_seconds(self._confirmations)
         return max(min(wanted, _FINISHING_SHARE * self.options.budget), self._confirming_seconds(2))
-
-
-def _figures(estimate: float, trial: Trial) -> tuple[float, ...]:
-    return estimate, trial.loss, trial.disagreement, trial.excess, trial.rows
 
 
 def _expected_losses(entries: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
